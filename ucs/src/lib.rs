@@ -1,1 +1,25 @@
 //! Services shared by every layer of rucx.
+
+pub mod background;
+mod buffer_pool;
+pub mod config;
+mod error;
+mod event;
+mod lent;
+pub mod logging;
+pub mod random;
+pub mod sealed;
+mod slab;
+mod status;
+pub mod system;
+pub mod time;
+
+pub use buffer_pool::BufferPool;
+pub use error::{Error, Result};
+pub use event::{EventSet, Interest, Signal};
+pub use lent::Lent;
+pub use slab::{Key, Slab};
+pub use status::Status;
+
+/// A hash map that is fast for integer keys. It does not resist keys chosen to collide.
+pub type IntMap<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;

@@ -1,0 +1,70 @@
+use std::fmt;
+
+use super::{Value, clean};
+
+/// A choice among named things, such as transports or devices. Names are kept as they were typed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum AllowList {
+    #[default]
+    All,
+    Only(Vec<String>),
+    Except(Vec<String>),
+}
+
+impl AllowList {
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::All => &[],
+            Self::Only(names) | Self::Except(names) => names,
+        }
+    }
+
+    pub fn is_all(&self) -> bool {
+        matches!(self, Self::All)
+    }
+
+    pub fn is_negated(&self) -> bool {
+        matches!(self, Self::Except(_))
+    }
+
+    /// Whether a candidate is allowed. `denotes` says whether a listed name stands for it, and is
+    /// asked about each name as typed and in lower case.
+    pub fn allows(&self, mut denotes: impl FnMut(&str) -> bool) -> bool {
+        let mut names = self.names().iter();
+        let listed = names.any(|name| denotes(name) || denotes(&name.to_ascii_lowercase()));
+        listed == matches!(self, Self::Only(_))
+    }
+}
+
+impl Value for AllowList {
+    const SYNTAX: &'static str = "\"all\", or comma-separated names; a leading '^' excludes them";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let text = clean(text);
+        let (negated, list) = text.strip_prefix('^').map_or((false, text), |list| (true, list));
+        let mut names = Vec::new();
+        for name in list.split(',').map(clean).filter(|name| !name.is_empty()) {
+            names.push(match name.strip_prefix('^') {
+                None => name.to_owned(),
+                Some(name) if negated => clean(name).to_owned(),
+                Some(_) => return Err("'^' must come first, and excludes the whole list".into()),
+            });
+        }
+        Ok(match (negated, names.iter().any(|name| name.eq_ignore_ascii_case("all"))) {
+            (false, false) => Self::Only(names),
+            (false, true) => Self::All,
+            (true, false) => Self::Except(names),
+            (true, true) => Self::Only(Vec::new()),
+        })
+    }
+}
+
+impl fmt::Display for AllowList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("all"),
+            Self::Only(names) => f.write_str(&names.join(",")),
+            Self::Except(names) => write!(f, "^{}", names.join(",")),
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A backend for the `log` crate, in UCX's line format.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::SystemTime;
+use std::{fmt, panic, process};
+
+use nix::errno::Errno;
+
+use crate::config::{Config, Declaration};
+use crate::{Error, Result, system};
+
+crate::choice! {
+    /// UCX's levels, with the values of `ucs_log_level_t`.
+    #[derive(PartialOrd, Ord)]
+    pub enum Level {
+        Fatal = "fatal",
+        Error = "error",
+        Warn = "warn" | "warning",
+        Diag = "diag",
+        Info = "info",
+        Debug = "debug",
+        Trace = "trace",
+        Req = "req",
+        Data = "data",
+        Async = "async",
+        Func = "func",
+        Poll = "poll",
+    }
+}
+
+impl Level {
+    /// The records of the `log` crate that this level lets through.
+    pub fn filter(self) -> log::LevelFilter {
+        let passing = log::Level::iter().take_while(|&level| Self::from(level) <= self);
+        passing.last().map_or(log::LevelFilter::Off, |level| level.to_level_filter())
+    }
+}
+
+impl From<log::Level> for Level {
+    fn from(level: log::Level) -> Self {
+        match level {
+            log::Level::Error => Self::Error,
+            log::Level::Warn => Self::Warn,
+            log::Level::Info => Self::Info,
+            log::Level::Debug => Self::Debug,
+            log::Level::Trace => Self::Trace,
+        }
+    }
+}
+
+crate::settings! {
+    struct Settings {
+        /// The least severe messages to print. `info` says which transports were chosen, and
+        /// `debug` why the others were not.
+        level: Level = ("LOG_LEVEL", "warn"),
+        /// Where messages go: stdout (also if empty), stderr, or a file to append to. In its path,
+        /// %p is the process id, %h the host, %t the time in seconds, %u the user, %i the user id,
+        /// %e the executable and %c the first CPU that the process may run on.
+        file: String = ("LOG_FILE", ""),
+    }
+}
+
+pub const DECLARED: &[Declaration] = Settings::DECLARED;
+
+struct Logger {
+    level: Level,
+    output: Output,
+    host: String,
+    /// Why the defaults stand in for the user's settings.
+    refusal: Option<Error>,
+}
+
+enum Output {
+    Stdout,
+    Stderr,
+    File(OwnedFd),
+}
+
+impl Output {
+    fn open(name: &str) -> Result<Self> {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "" | "stdout" => Self::Stdout,
+            "stderr" => Self::Stderr,
+            _ => {
+                let path = expand_path(name);
+                let file = File::options().create(true).append(true).open(&path);
+                let failed = |error| Error::os(format!("UCX_LOG_FILE: cannot open {path}"), error);
+                Self::File(file.map_err(failed)?.into())
+            }
+        })
+    }
+
+    /// One unbuffered write keeps the lines of different processes apart, and takes no lock that a
+    /// fork could leave held.
+    fn write(&self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let written = match self {
+                Self::Stdout => nix::unistd::write(io::stdout(), bytes),
+                Self::Stderr => nix::unistd::write(io::stderr(), bytes),
+                Self::File(file) => nix::unistd::write(file.as_fd(), bytes),
+            };
+            match written {
+                Ok(count @ 1..) => bytes = &bytes[count..],
+                Err(Errno::EINTR) => {}
+                Ok(0) | Err(_) => return,
+            }
+        }
+    }
+}
+
+impl Logger {
+    fn get() -> &'static Self {
+        static LOGGER: OnceLock<Logger> = OnceLock::new();
+        LOGGER.get_or_init(|| {
+            let (host, refusal) = (short_host_name(), None);
+            let mut logger = Self { level: Level::Warn, output: Output::Stdout, host, refusal };
+            logger.refusal = logger.configure().err();
+            logger
+        })
+    }
+
+    fn configure(&mut self) -> Result<()> {
+        let settings = Settings::read(&Config::from_env(None))?;
+        self.level = settings.level;
+        self.output = Output::open(&settings.file)?;
+        Ok(())
+    }
+}
+
+impl log::Log for Logger {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.level() <= log::max_level()
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        if self.enabled(record.metadata()) {
+            let (file, line) = (record.file().unwrap_or(record.target()), record.line());
+            write(record.level().into(), "UCX", file, line.unwrap_or(0), record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Installs the backend, unless the application has a logger of its own. Calling it again is
+/// harmless. After an error the backend works all the same, with defaults.
+pub fn init() -> Result<()> {
+    let logger = Logger::get();
+    if log::set_logger(logger).is_ok() {
+        log::set_max_level(logger.level.filter());
+    }
+    logger.refusal.clone().map_or(Ok(()), Err)
+}
+
+/// The level that `UCX_LOG_LEVEL` asks for.
+pub fn level() -> Level {
+    Logger::get().level
+}
+
+/// Writes a message whatever the level in force, with a prefix on each of its lines.
+pub fn write(level: Level, component: &str, file: &str, line: u32, message: &dyn fmt::Display) {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+
+    let Logger { host, output, .. } = Logger::get();
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let (seconds, micros) = (now.as_secs(), now.subsec_micros());
+    let (pid, thread) = (process::id(), THREAD.with(|&number| number));
+    let file = file.rsplit('/').next().unwrap_or(file);
+    let level = level.name().to_ascii_uppercase();
+    let mut text = Vec::new();
+    for part in message.to_string().lines() {
+        let _ = writeln!(
+            text,
+            "[{seconds}.{micros:06}] [{host}:{pid:<5}:{thread}] {file:>17}:{line:<4} \
+             {component:<4} {level:<5} {part}"
+        );
+    }
+    output.write(&text);
+}
+
+/// Makes a panic log its cause and abort, so that it never unwinds into C.
+pub fn abort_on_panic() {
+    panic::set_hook(Box::new(|panic| {
+        let payload = panic.payload();
+        let cause = payload.downcast_ref::<&str>().copied();
+        let cause = cause.or(payload.downcast_ref::<String>().map(String::as_str));
+        let (file, line) = panic.location().map_or(("", 0), |at| (at.file(), at.line()));
+        let backtrace = std::backtrace::Backtrace::capture();
+        let mut message = format!("a bug in rucx: {}", cause.unwrap_or("panic"));
+        if backtrace.status() == std::backtrace::BacktraceStatus::Captured {
+            message = format!("{message}\n{backtrace}");
+        }
+        write(Level::Fatal, "UCX", file, line, &message);
+        process::abort();
+    }));
+}
+
+/// Fills in the `%` fields of a path, as `UCX_LOG_FILE` describes them.
+pub fn expand_path(template: &str) -> String {
+    let mut path = String::new();
+    let mut chars = template.chars();
+    while let Some(char) = chars.next() {
+        match (char == '%').then(|| chars.clone().next().and_then(field)).flatten() {
+            Some(text) => {
+                path += &text;
+                chars.next();
+            }
+            None => path.push(char),
+        }
+    }
+    path
+}
+
+fn field(letter: char) -> Option<String> {
+    let uid = || nix::unistd::geteuid().to_string();
+    Some(match letter {
+        '%' => "%".into(),
+        'p' => process::id().to_string(),
+        'h' => short_host_name(),
+        't' => SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs().to_string(),
+        'u' => std::env::var("USER").unwrap_or_else(|_| uid()),
+        'i' => uid(),
+        'e' => std::env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned(),
+        'c' => {
+            let cpus = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).ok()?;
+            let mut all = 0..nix::sched::CpuSet::count();
+            format!("{:02}", all.find(|&cpu| cpus.is_set(cpu) == Ok(true))?)
+        }
+        _ => return None,
+    })
+}
+
+fn short_host_name() -> String {
+    system::host_name().split('.').next().unwrap_or_default().to_owned()
+}

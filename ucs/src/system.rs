@@ -1,0 +1,104 @@
+//! Facts about this machine and this process.
+#![allow(unsafe_code)] // Fork handlers and memory probes have no safe wrappers.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use nix::errno::Errno;
+use nix::unistd::{SysconfVar, gethostname, sysconf};
+
+pub fn page_size() -> usize {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux has a page size") as usize
+}
+
+pub fn host_name() -> String {
+    gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Equal in processes under one running kernel. Without `/proc` it stands for the host name.
+pub fn boot_id() -> u64 {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    // Peers compare this, so the hash may not vary between builds, as `Hash` is free to.
+    id.unwrap_or_else(|_| host_name()).trim().bytes().fold(0xcbf2_9ce4_8422_2325, |fnv, byte| {
+        (fnv ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+/// 0 until forks are being counted.
+static FORK_EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// A number that is different in a forked child.
+#[inline]
+pub fn fork_epoch() -> u64 {
+    match FORK_EPOCH.load(Relaxed) {
+        0 => start_counting_forks(),
+        epoch => epoch,
+    }
+}
+
+/// Takes no lock, which a fork could leave held. Threads that race here only count a fork twice.
+#[cold]
+fn start_counting_forks() -> u64 {
+    extern "C" fn in_child() {
+        FORK_EPOCH.fetch_add(1, Relaxed);
+    }
+    // SAFETY: the handler is async-signal-safe, and libc forgets it if this library is unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    FORK_EPOCH.fetch_max(1, Relaxed).max(1)
+}
+
+/// The process that made an object, so that a forked child can leave the object alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin(u64);
+
+impl Origin {
+    #[inline]
+    pub fn here() -> Self {
+        Self(fork_epoch())
+    }
+
+    #[inline]
+    pub fn is_here(self) -> bool {
+        self == Self::here()
+    }
+}
+
+/// A static that starts afresh in a forked child, where a lock in the parent's may be held for good.
+pub struct PerProcess<T>(AtomicPtr<(Origin, T)>, PhantomData<T>);
+
+impl<T: Default> PerProcess<T> {
+    #[expect(clippy::new_without_default, reason = "only for statics")]
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
+    }
+
+    pub fn get(&self) -> &T {
+        loop {
+            let current = self.0.load(Acquire);
+            // SAFETY: a published value is never freed.
+            if let Some((origin, value)) = unsafe { current.as_ref() }
+                && origin.is_here()
+            {
+                return value;
+            }
+            let fresh = Box::into_raw(Box::new((Origin::here(), T::default())));
+            if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
+                // SAFETY: it was never published.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+        }
+    }
+}
+
+/// Asks the kernel whether a load from `address` would succeed.
+pub fn is_readable(address: usize) -> bool {
+    // A requeue of no waiters only loads and compares the word. Unlike `process_vm_readv` or a
+    // pipe, it passes every seccomp filter and needs no descriptor.
+    const COMPARE: i32 = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+    let (word, target) = (address & !3, 0u32);
+    // SAFETY: the call writes no memory and wakes nobody.
+    let result = unsafe { libc::syscall(libc::SYS_futex, word, COMPARE, 0, 0usize, &target, 0) };
+    Errno::result(result) != Err(Errno::EFAULT)
+}
