@@ -3,6 +3,7 @@
 pub mod background;
 mod buffer_pool;
 pub mod config;
+pub mod copy;
 mod error;
 mod event;
 mod lent;
