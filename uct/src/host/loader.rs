@@ -1,0 +1,51 @@
+//! Finds and loads plugins.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, OsStr};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use ucs::{Result, bail, error};
+
+use super::SERVICES;
+use crate::abi::{self, Entry, Plugin};
+
+/// The `ucx` folder beside the shared library that this code is in.
+pub fn plugin_folder() -> Option<PathBuf> {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` only compares the address, and fills `info` with the loader's own strings.
+    let file = unsafe {
+        libc::dladdr((&raw const SERVICES).cast(), info.as_mut_ptr());
+        let name = info.assume_init().dli_fname;
+        (!name.is_null()).then(|| CStr::from_ptr(name))?
+    };
+    let file = Path::new(OsStr::from_bytes(file.to_bytes()));
+    // A link to the library may stand in a folder that has no plugins.
+    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    Some(file.parent()?.join("ucx"))
+}
+
+/// `NAME`, if `path` ends in `libuct_NAME.so`.
+pub(super) fn plugin_name(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()?.strip_prefix("libuct_")?.strip_suffix(".so")
+}
+
+pub(super) fn load(path: &Path, name: &str) -> Result<&'static Plugin> {
+    // SAFETY: whoever can write the plugin folder can replace the library beside it too.
+    let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }
+        .map_err(|cause| error!(NO_DEVICE, "{cause}"))?;
+    // Tables and text point into the plugin for the rest of the process.
+    let library = ManuallyDrop::new(library);
+    let symbol = format!("rucx_plugin_{name}");
+    // SAFETY: the ABI gives a symbol of this name this type.
+    let Ok(entry) = (unsafe { library.get::<Entry>(symbol.as_bytes()) }) else {
+        bail!(UNSUPPORTED, "{} is not a rucx plugin: it has no {symbol}", path.display());
+    };
+    match entry(abi::VERSION, &SERVICES) {
+        Some(plugin) if plugin.size >= size_of::<Plugin>() => Ok(plugin),
+        _ => Err(error!(UNSUPPORTED, "{} was built for another plugin ABI", path.display())
+            .with_remedy("install the plugin and the library from the same release")),
+    }
+}

@@ -1,0 +1,17 @@
+//! Transports as their users see them: owners of what the plugin tables hand out.
+
+mod component;
+mod domain;
+mod ep;
+mod iface;
+mod loader;
+mod registry;
+mod services;
+
+pub use component::{Component, TransportName};
+pub use domain::{Domain, Region};
+pub use ep::Ep;
+pub use iface::Iface;
+pub use loader::plugin_folder;
+pub use registry::Registry;
+pub(crate) use services::SERVICES;

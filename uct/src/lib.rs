@@ -1,0 +1,26 @@
+//! The transport interface.
+//!
+//! A [`Component`] opens memory [`Domain`]s. A domain offers [`Resource`]s, each a transport on a
+//! device, and opens an [`Iface`] on any of them. An iface receives, and connects an [`Ep`] to
+//! each iface that it sends to.
+//!
+//! The types at this level are for those who *use* transports. Those who *write* one implement
+//! the traits in [`transport`], whose docs state the contract for both. The two sides meet only
+//! in the C-layout tables of [`abi`], whether a transport is linked in or loaded as a plugin.
+
+pub mod abi;
+mod attr;
+mod events;
+mod host;
+mod pending;
+pub mod transport;
+mod window;
+
+pub use attr::{
+    Capabilities, Cost, DeviceKind, DomainAttr, DomainCapabilities, IfaceAttr, IfaceParams, Name,
+    PackedKey, RegionInfo, Resource, Sent,
+};
+pub use events::{Events, Handler, Loan};
+pub use host::{Component, Domain, Ep, Iface, Region, Registry, TransportName, plugin_folder};
+pub use pending::Pending;
+pub use window::{Atomic, AtomicOp, Width, Window};

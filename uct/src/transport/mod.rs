@@ -1,0 +1,183 @@
+//! What the author of a transport implements, and the contract that its users rely on.
+//!
+//! Implement the four traits, and name the components in [`plugin!`](crate::plugin).
+//!
+//! Methods take `&self` because user code re-enters: a [`Handler`](crate::Handler) or a packing
+//! closure may send on, connect or drop any endpoint. Hold no borrow of your state across one.
+//! An iface and its endpoints are used by one thread at a time, though not always the same one,
+//! and [`Iface::progress`] is never called from inside itself. In a forked child, dropping an
+//! object must leave the parent's sockets and shared memory as they are.
+
+mod export;
+mod services;
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::AtomicU32;
+
+pub use export::AnyIface;
+#[doc(hidden)]
+pub use services::enter;
+pub use services::{Watch, call_in_background};
+use ucs::config::{Declaration, Source};
+use ucs::{Error, Result};
+
+use crate::{DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource, Sent};
+
+/// A family of transports that share their kind of memory domain.
+pub trait Component: 'static {
+    const NAME: &'static str;
+    /// Each transport's name, with its aliases in `UCX_TLS` separated by commas.
+    const TRANSPORTS: &'static [(&'static str, &'static str)];
+    const SETTINGS: &'static [Declaration] = &[];
+
+    type Domain: Domain;
+
+    /// Opens every domain that this machine has.
+    fn open(settings: &dyn Source) -> Result<Vec<Self::Domain>>;
+}
+
+/// Memory that peers can reach, and the devices that they reach it through.
+pub trait Domain: Send + Sync + 'static {
+    fn attr(&self) -> DomainAttr;
+
+    /// The preferred resource comes first.
+    fn resources(&self) -> Vec<Resource>;
+
+    fn open_iface(&self, resource: &Resource, params: &IfaceParams) -> Result<AnyIface>;
+
+    /// Makes a key for the caller's memory. Runs for each large message, so it must be cheap.
+    fn register(&self, _address: usize, _length: usize) -> Result<RegionInfo> {
+        Err(lacks("register memory"))
+    }
+
+    /// Makes zeroed memory; at `address` if one is given, replacing what is there.
+    fn allocate(&self, _address: Option<usize>, _length: usize) -> Result<RegionInfo> {
+        Err(lacks("allocate memory"))
+    }
+
+    /// Maps the memory behind a key that a domain of this name made.
+    fn attach(&self, _key: &[u8]) -> Result<RegionInfo> {
+        Err(lacks("map a peer's memory"))
+    }
+
+    /// Undoes any of the three above.
+    fn release(&self, _handle: u64) {}
+}
+
+/// Where messages arrive. Its endpoints may outlive it, but are then only dropped.
+pub trait Iface: 'static {
+    type Ep: Ep;
+
+    fn attr(&self) -> IfaceAttr;
+
+    /// What a peer needs to connect: at most 255 bytes.
+    fn address(&self) -> Vec<u8>;
+
+    /// Ranks the addresses of one peer: the highest is tried first.
+    fn affinity(&self, _address: &[u8]) -> u8 {
+        0
+    }
+
+    /// Makes an endpoint, or says why `address` is out of reach. Never waits for the peer: a
+    /// transport that needs an answer asks for it at the first send, and says
+    /// [`Sent::Full`] until it has one. Events name the endpoint by `cookie`.
+    fn connect(&self, address: &[u8], cookie: u64) -> Result<Self::Ep>;
+
+    /// A word, always the same one, that is zero while progress has nothing to do.
+    fn attention(&self) -> &AtomicU32;
+
+    /// Handles a bounded batch of events, and returns how many.
+    fn progress(&self, events: &Events<'_>) -> u32;
+
+    /// What to wait on after [`Self::arm`]. `None` if the iface was not opened for wake-up, or
+    /// if only its own user can give it work.
+    fn event_fd(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Returns false if there is work to do now. Otherwise the event descriptor is not readable
+    /// until there is: an event, or room on an endpoint whose last send was [`Sent::Full`].
+    fn arm(&self) -> bool;
+}
+
+/// The way to one peer iface. Its messages arrive in order, whole and once.
+///
+/// Passing a limit of [`IfaceAttr`], or using a capability that it lacks, is the caller's bug.
+/// Dropping an endpoint ends its loans; what was [`Sent::Done`] still arrives.
+pub trait Ep: 'static {
+    /// Sends `header`, in native byte order, followed by `payload`.
+    fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
+        self.send_packed(id, size_of::<u64>() + payload.len(), |buffer| {
+            let (start, rest) = buffer.split_at_mut(size_of::<u64>());
+            start.copy_from_slice(&header.to_ne_bytes());
+            rest.copy_from_slice(payload);
+            buffer.len()
+        })
+    }
+
+    /// Finds room for `capacity` bytes, then lets `pack` fill them and say how many it used.
+    /// `pack` runs unless the answer is [`Sent::Full`]. The receiver gets the bytes aligned to 8.
+    fn send_packed(
+        &self,
+        _id: u8,
+        _capacity: usize,
+        _pack: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Sent {
+        unreachable!("this transport carries no messages")
+    }
+
+    /// Sends `header` as a message, and then `payload` in pieces.
+    fn send_zcopy(&self, _id: u8, _header: &[u8], _payload: Loan) -> Sent {
+        unreachable!("this transport has no zero-copy send")
+    }
+
+    /// [`Sent::Done`] if every send so far has left, and no earlier flush is still queued.
+    /// Otherwise [`Sent::Queued`], with one `flushed` event to come. Never [`Sent::Full`].
+    fn flush(&self) -> Sent {
+        Sent::Done
+    }
+
+    /// Orders earlier accesses to the peer's memory before later ones.
+    fn fence(&self) {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    /// Copies from the peer's region with this `key`, and returns when that is done.
+    fn read(&self, _into: &mut [u8], _address: u64, _key: &[u8]) -> Result<()> {
+        Err(lacks("read a peer's memory"))
+    }
+
+    /// Copies to the peer's region with this `key`, and returns when that is done.
+    fn write(&self, _from: &[u8], _address: u64, _key: &[u8]) -> Result<()> {
+        Err(lacks("write a peer's memory"))
+    }
+
+    /// Fails if the peer is known to be gone, for transports that get no event of it. Cheap.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn lacks(ability: &str) -> Error {
+    ucs::error!(UNSUPPORTED, "this transport cannot {ability}")
+}
+
+/// Declares a crate's components: as `PLUGIN`, to link them in, and under the entry point that
+/// the loader looks for, which is `rucx_plugin_NAME` in `libuct_NAME.so`.
+#[macro_export]
+macro_rules! plugin {
+    ($entry:ident: $($component:ty),+) => {
+        /// This crate's components, for `uct::Registry::add`.
+        pub static PLUGIN: $crate::abi::Plugin =
+            $crate::abi::Plugin::new(&[$(&$crate::abi::ComponentTable::of::<$component>()),+]);
+
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $entry(
+            version: u32,
+            host: &'static $crate::abi::Services,
+        ) -> Option<&'static $crate::abi::Plugin> {
+            $crate::transport::enter(version, host).then_some(&PLUGIN)
+        }
+    };
+}
