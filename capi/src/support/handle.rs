@@ -1,0 +1,60 @@
+//! Ties each opaque C handle to one Rust type. Entry points cast no pointers themselves.
+
+use std::ptr::NonNull;
+
+use ucs::Result;
+
+use super::args::non_null;
+
+/// Implemented by the struct that a C handle points to: `ucp_worker`, for `ucp_worker_h`.
+pub trait Handle {
+    /// What the handle really points to.
+    type Target;
+    /// What error messages call it.
+    const NAME: &str;
+}
+
+/// Gives `value` to C, which owns it until [`take`].
+pub fn give<H: Handle>(value: H::Target) -> *mut H {
+    Box::into_raw(Box::new(value)).cast()
+}
+
+/// Shows C an object that Rust goes on owning. It must not move while C may use the handle.
+#[inline]
+pub fn lend<H: Handle>(target: impl Into<NonNull<H::Target>>) -> *mut H {
+    target.into().as_ptr().cast()
+}
+
+/// The address of the handle's object, for types that manage their own lifetime.
+#[inline]
+pub fn address<H: Handle>(handle: *const H) -> Result<NonNull<H::Target>> {
+    Ok(non_null(handle, H::NAME)?.cast())
+}
+
+/// Borrows the handle's object. The reference is shared because callbacks re-enter the API.
+///
+/// # Safety
+/// `handle` is null, or came from [`give`] or [`lend`] and its object outlives `'a`.
+#[inline]
+pub unsafe fn get<'a, H: Handle>(handle: *const H) -> Result<&'a H::Target> {
+    // SAFETY: the caller vouches for every handle but null.
+    Ok(unsafe { address(handle)?.as_ref() })
+}
+
+/// Borrows the object of a handle whose methods run no user code, such as a configuration.
+///
+/// # Safety
+/// As for [`get`], and nothing else uses the object during `'a`.
+pub unsafe fn get_mut<'a, H: Handle>(handle: *mut H) -> Result<&'a mut H::Target> {
+    // SAFETY: the caller vouches for every handle but null.
+    Ok(unsafe { address(handle)?.as_mut() })
+}
+
+/// Takes back what [`give`] gave. It stays boxed, so that it is dropped where it lived.
+///
+/// # Safety
+/// `handle` is null, or came from [`give`] and is never used again.
+pub unsafe fn take<H: Handle>(handle: *mut H) -> Result<Box<H::Target>> {
+    // SAFETY: `give` made this pointer from a box, and C has given it up.
+    Ok(unsafe { Box::from_raw(address(handle)?.as_ptr()) })
+}

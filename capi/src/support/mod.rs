@@ -1,0 +1,7 @@
+//! What every entry point is made of.
+
+pub mod args;
+pub mod boundary;
+pub mod handle;
+pub mod masked;
+pub mod stream;

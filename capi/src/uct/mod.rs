@@ -1,0 +1,3 @@
+//! The transport API: `uct/api/uct.h`.
+
+pub mod types;
