@@ -42,14 +42,12 @@ impl Value for AllowList {
     fn parse(text: &str) -> Result<Self, String> {
         let text = clean(text);
         let (negated, list) = text.strip_prefix('^').map_or((false, text), |list| (true, list));
-        let mut names = Vec::new();
-        for name in list.split(',').map(clean).filter(|name| !name.is_empty()) {
-            names.push(match name.strip_prefix('^') {
-                None => name.to_owned(),
-                Some(name) if negated => clean(name).to_owned(),
-                Some(_) => return Err("'^' must come first, and excludes the whole list".into()),
-            });
+        if !negated && list.contains('^') {
+            return Err("'^' must come first, and excludes the whole list".into());
         }
+        let list = list.replace('^', "");
+        let names = list.split(',').map(clean).filter(|name| !name.is_empty());
+        let names = Vec::from_iter(names.map(String::from));
         Ok(match (negated, names.iter().any(|name| name.eq_ignore_ascii_case("all"))) {
             (false, false) => Self::Only(names),
             (false, true) => Self::All,
