@@ -1,0 +1,143 @@
+//! Who wants which events, and who supplies them.
+#![allow(unsafe_code)] // Reads the span out of an event.
+
+use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use ucs::{Result, error};
+
+use crate::event::Span;
+use crate::published::Published;
+use crate::{Event, Events};
+
+type Handler = dyn Fn(Events, &mut Event) + Send + Sync;
+
+#[derive(Clone)]
+struct Subscriber {
+    events: Events,
+    priority: i32,
+    handler: Arc<Handler>,
+}
+
+/// By priority, and then by age.
+static SUBSCRIBERS: Published<Vec<Subscriber>> = Published::new();
+static EXTERNAL: AtomicU32 = AtomicU32::new(0);
+
+/// Records the application's promise to report these events itself.
+pub fn set_external(events: Events) {
+    EXTERNAL.fetch_or(events.bits(), SeqCst);
+}
+
+pub fn unset_external(events: Events) {
+    EXTERNAL.fetch_and(!events.bits(), SeqCst);
+}
+
+pub fn external() -> Events {
+    Events::from_bits_truncate(EXTERNAL.load(SeqCst))
+}
+
+/// Tells subscribers that memory was just mapped.
+pub fn report_mapped(address: usize, size: usize) {
+    dispatch(Events::VM_MAPPED, .., &mut Event { span: Span { address, size } });
+}
+
+/// Tells subscribers that memory is about to be unmapped.
+pub fn report_unmapped(address: usize, size: usize) {
+    dispatch(Events::VM_UNMAPPED, .., &mut Event { span: Span { address, size } });
+}
+
+pub(crate) fn dispatch(kind: Events, priorities: impl RangeBounds<i32>, event: &mut Event) {
+    SUBSCRIBERS.read(|subscribers| {
+        for subscriber in subscribers {
+            if subscriber.events.contains(kind) && priorities.contains(&subscriber.priority) {
+                (subscriber.handler)(kind, event);
+            }
+        }
+    });
+}
+
+/// A handler of events, which is not running and is not called again once this is dropped.
+///
+/// Handlers run from low priority to high; a negative one runs before the call that it is told of.
+/// They run on any thread, perhaps inside `free`, so they must not allocate, lock, or change a
+/// subscription.
+pub struct Subscription(Arc<Handler>);
+
+impl Subscription {
+    /// Fails unless all such events in the process will be seen.
+    pub fn new(
+        events: Events,
+        priority: i32,
+        handler: impl Fn(Events, &mut Event) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let unseen = events - external();
+        if !unseen.is_empty() {
+            let names = Vec::from_iter(unseen.iter_names().map(|(name, _)| name)).join(", ");
+            return Err(error!(UNSUPPORTED, "nothing reports the memory events {names}")
+                .with_remedy("report them from the application, after ucm_set_external_event"));
+        }
+        Ok(Self::passive(events, priority, handler))
+    }
+
+    /// Sees only the events that someone happens to report.
+    pub fn passive(
+        events: Events,
+        priority: i32,
+        handler: impl Fn(Events, &mut Event) + Send + Sync + 'static,
+    ) -> Self {
+        let handler: Arc<Handler> = Arc::new(handler);
+        edit(|subscribers| {
+            let place = subscribers.partition_point(|other| other.priority <= priority);
+            subscribers.insert(place, Subscriber { events, priority, handler: handler.clone() });
+        });
+        Self(handler)
+    }
+
+    /// Like `new`, for the `VM_*` and `MEM_TYPE_*` events among `events`, which are about a range.
+    pub fn to_ranges(
+        events: Events,
+        priority: i32,
+        handler: impl Fn(Range<usize>) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let ranged = Events::VM_MAPPED
+            | Events::VM_UNMAPPED
+            | Events::MEM_TYPE_ALLOC
+            | Events::MEM_TYPE_FREE;
+        Self::new(events & ranged, priority, move |_, event| {
+            // SAFETY: these kinds of event start with a span.
+            let Span { address, size } = unsafe { event.span };
+            handler(address..address.saturating_add(size));
+        })
+    }
+
+    /// Gives up some events, and returns those that are left.
+    pub fn remove(&self, events: Events) -> Events {
+        let mut left = Events::empty();
+        edit(|subscribers| {
+            subscribers.retain_mut(|subscriber| {
+                if !Arc::ptr_eq(&subscriber.handler, &self.0) {
+                    return true;
+                }
+                subscriber.events -= events;
+                left = subscriber.events;
+                !left.is_empty()
+            });
+        });
+        left
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.remove(Events::all());
+    }
+}
+
+fn edit(change: impl FnOnce(&mut Vec<Subscriber>)) {
+    SUBSCRIBERS.update(|subscribers| {
+        let mut subscribers = subscribers.cloned().unwrap_or_default();
+        change(&mut subscribers);
+        subscribers
+    });
+}

@@ -1,0 +1,82 @@
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
+use ucm::{Events, Subscription, UnmapQueue};
+use ucs::Status;
+
+fn drained(queue: &UnmapQueue) -> Vec<(usize, usize)> {
+    let mut ranges = Vec::new();
+    queue.drain(|Range { start, end }| ranges.push((start, end)));
+    ranges
+}
+
+#[test]
+fn the_queue_rounds_ranges_out_and_reports_each_once() {
+    let queue = UnmapQueue::default();
+    queue.push(0..1);
+    queue.push(0x5000..0x5000);
+    queue.push(0x7fff_0000_1010..0x7fff_0000_2001);
+    assert_eq!(drained(&queue), [(0, 0x1000), (0x7fff_0000_1000, 0x7fff_0000_3000)]);
+    assert_eq!(drained(&queue), []);
+}
+
+#[test]
+fn what_the_queue_cannot_hold_becomes_everything() {
+    let queue = UnmapQueue::default();
+    for range in [0..2 << 30, usize::MAX - 8..usize::MAX] {
+        queue.push(range);
+        assert_eq!(drained(&queue), [(0, usize::MAX)]);
+    }
+    (0..=UnmapQueue::CAPACITY).for_each(|page| queue.push(page << 12..(page + 1) << 12));
+    assert_eq!(drained(&queue).last(), Some(&(0, usize::MAX)));
+}
+
+#[test]
+fn only_events_that_someone_supplies_can_be_relied_on() {
+    let subscribe = || Subscription::to_ranges(Events::MEM_TYPE_FREE, 0, |_| {}).map(drop);
+    let refusal = subscribe().unwrap_err();
+    assert_eq!(refusal.status(), Status::UNSUPPORTED);
+    assert!(refusal.cause().contains("MEM_TYPE_FREE"), "{refusal}");
+    ucm::set_external(Events::MEM_TYPE_FREE);
+    assert_eq!(subscribe(), Ok(()));
+}
+
+#[test]
+fn the_self_test_fails_without_hooks() {
+    assert_eq!(ucm::self_test(Events::VM_UNMAPPED).unwrap_err().status(), Status::UNSUPPORTED);
+    assert_eq!(ucm::self_test(Events::empty()), Ok(()));
+}
+
+#[test]
+fn no_handler_runs_once_its_subscription_is_dropped() {
+    let stop = AtomicBool::new(false);
+    let late_calls = Arc::new(AtomicUsize::new(0));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !stop.load(SeqCst) {
+                ucm::report_mapped(0x1000, 0x1000);
+                thread::yield_now();
+            }
+        });
+        for _ in 0..50 {
+            let [called, dropped] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+            let subscription = Subscription::passive(Events::VM_MAPPED, 0, {
+                let (called, dropped, late) = (called.clone(), dropped.clone(), late_calls.clone());
+                move |_, _| {
+                    called.store(true, SeqCst);
+                    thread::yield_now();
+                    late.fetch_add(dropped.load(SeqCst).into(), SeqCst);
+                }
+            });
+            while !called.load(SeqCst) {
+                thread::yield_now();
+            }
+            drop(subscription);
+            dropped.store(true, SeqCst);
+        }
+        stop.store(true, SeqCst);
+    });
+    assert_eq!(late_calls.load(SeqCst), 0);
+}
