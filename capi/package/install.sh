@@ -1,10 +1,11 @@
 #!/bin/sh
-# Lays out built binaries as UCX does. No file records the prefix, so the tree can be moved.
-# usage: install.sh BUILD_DIR ROOT
+# Lays out built binaries and headers as UCX does. No file records the prefix, so the tree can be moved.
+# usage: install.sh BUILD_DIR INCLUDE_DIR ROOT
 set -eu
 
 build=$1
-root=$2
+headers=$2
+root=$3
 package=$(dirname "$0")
 core=librucx.so.0
 scratch=$(mktemp -d)
@@ -52,3 +53,6 @@ install_built "$root/lib/ucx" "$build"/libuct_*.so
 install_built "$root/bin" "$build/ucx_info" "$build/ucx_perftest"
 install -m 644 "$package"/pkgconfig/*.pc "$root/lib/pkgconfig"
 install -m 644 "$package"/cmake/*.cmake "$root/lib/cmake/ucx"
+(cd "$headers" && find . -name '*.h') | while read -r header; do
+    install -D -m 644 "$headers/$header" "$root/include/$header"
+done

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 /// The outcome of a call.
-pub type ucs_status_t = ucs::Status;
+pub use ucs::Status as ucs_status_t;
 
 /// Null for success, a request for an operation in progress, or a negative status.
 pub type ucs_status_ptr_t = *mut c_void;
