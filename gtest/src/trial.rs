@@ -47,11 +47,21 @@ pub fn test(name: impl Into<String>, body: impl FnOnce() -> Result + Send + 'sta
 
 /// A test that runs only with `--include-ignored`, which `make test-full` passes.
 pub fn long_test(name: impl Into<String>, body: impl FnOnce() -> Result + Send + 'static) -> Trial {
-    test(name, body).with_kind("test-full").with_ignored_flag(true)
+    test(name, body).with_ignored_flag(true)
+}
+
+/// Whether the command line asks for the long tests.
+pub fn wants_long_tests() -> bool {
+    let arguments = Arguments::from_args();
+    arguments.include_ignored || arguments.ignored
 }
 
 /// Runs the tests that the command line selects, and exits.
-pub fn run(trials: Vec<Trial>) -> ! {
+pub fn run(mut trials: Vec<Trial>) -> ! {
+    // Leaving long tests out, rather than listing them as ignored, lets real skips stand out.
+    if !wants_long_tests() {
+        trials.retain(|trial| !trial.has_ignored_flag());
+    }
     let mut arguments = Arguments::from_args();
     // The programs under test poll without rest, so two tests at once only slow each other.
     arguments.test_threads.get_or_insert(1);

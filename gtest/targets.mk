@@ -1,0 +1,33 @@
+# The test targets. docs/testing.md describes them.
+
+STAGE := $(abspath $(CARGO_TARGET_DIR))/stage
+# Naming another tree, such as UCX's, tests that one and builds none.
+RUCX_TEST_PREFIX ?= $(STAGE)
+# For the tests in gtest: a part of their names, or options of the test runner.
+TESTS ?=
+
+.PHONY: stage peers test test-full unit-test loom-test gtest
+
+stage:
+	$(MAKE) install PREFIX="$(STAGE)" DESTDIR=
+
+peers:
+	gtest/get-peers $(PEER_OPTIONS)
+
+test: unit-test loom-test gtest
+
+test-full: PEER_OPTIONS := --full
+test-full: override TESTS += --include-ignored
+test-full: test
+
+unit-test:
+	$(CARGO) test --workspace --exclude rucx-gtest
+
+# The flag changes every crate, so these builds have a folder of their own.
+loom-test:
+	RUSTFLAGS='--cfg loom' $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p rucx-shm --lib
+
+gtest: peers $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
+	RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) test -p rucx-gtest --no-fail-fast -- $(TESTS)
+
+-include gtest/bench/bench.mk

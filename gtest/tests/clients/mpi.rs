@@ -1,0 +1,173 @@
+//! The four MPIs, and how to make each of them send everything through UCX's API.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gtest::{CProgram, Job, Output, Result, Tree, ensure, peers};
+
+use crate::evidence::{self, Route, Settings};
+use crate::program_path;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mpi {
+    OpenMpi4,
+    Mpich4,
+    OpenMpi5,
+    Mpich5,
+}
+
+impl Mpi {
+    pub const ALL: [Self; 4] = [Self::OpenMpi4, Self::Mpich4, Self::OpenMpi5, Self::Mpich5];
+
+    /// One of this MPI's commands, such as `mpiexec`.
+    pub fn tool(self, name: &str) -> Result<PathBuf> {
+        match self {
+            Self::OpenMpi4 => peers::program(&format!("{name}.openmpi"), "libopenmpi-dev"),
+            Self::Mpich4 => peers::program(&format!("{name}.mpich"), "libmpich-dev"),
+            Self::OpenMpi5 | Self::Mpich5 => {
+                Ok(peers::fetched(&self.to_string())?.join("bin").join(name))
+            }
+        }
+    }
+
+    /// Builds with the flags of a compiler wrapper, which may name a compiler that is not here.
+    pub fn build(self, wrapper: &str, program: CProgram) -> Result<PathBuf> {
+        let shown = Command::new(self.tool(wrapper)?).arg("-show").output()?;
+        ensure!(shown.status.success(), "{wrapper} -show: {shown:?}");
+        let command = String::from_utf8(shown.stdout)?;
+        let flags = || command.split_whitespace().skip(1);
+        let rpaths =
+            flags().filter_map(|flag| Some(format!("-Wl,-rpath,{}", flag.strip_prefix("-L")?)));
+        program.flags(flags()).flags(rpaths).build()
+    }
+
+    fn is_open_mpi(self) -> bool {
+        matches!(self, Self::OpenMpi4 | Self::OpenMpi5)
+    }
+
+    fn settings(self) -> &'static [(&'static str, &'static str)] {
+        if self.is_open_mpi() {
+            &[
+                ("OMPI_MCA_pml", "ucx"),
+                ("OMPI_MCA_osc", "ucx"),
+                ("OMPI_MCA_btl", "self"),
+                // By default Open MPI takes UCX only where it finds an RDMA device or a GPU.
+                ("OMPI_MCA_opal_common_ucx_tls", "any"),
+                ("OMPI_MCA_opal_common_ucx_devices", "any"),
+                ("OMPI_MCA_mpi_yield_when_idle", "1"),
+            ]
+        } else {
+            &[
+                ("MPIR_CVAR_CH4_NETMOD", "ucx"),
+                ("MPIR_CVAR_NOLOCAL", "1"),
+                ("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1"),
+                ("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "64"),
+            ]
+        }
+    }
+}
+
+impl fmt::Display for Mpi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OpenMpi4 => "openmpi4",
+            Self::Mpich4 => "mpich4",
+            Self::OpenMpi5 => "openmpi5",
+            Self::Mpich5 => "mpich5",
+        })
+    }
+}
+
+/// How to start the ranks of a job.
+#[derive(Clone)]
+pub struct Launch {
+    pub mpi: Mpi,
+    pub ranks: u32,
+    pub route: Route,
+    launcher: &'static str,
+    on_two_hosts: bool,
+    settings: Settings,
+}
+
+impl Launch {
+    pub fn new(mpi: Mpi, ranks: u32, route: Route) -> Self {
+        let defaults = mpi.settings().iter().map(|&(name, value)| (name, value.into()));
+        let settings = defaults.chain(route.setting()).collect();
+        Self { mpi, ranks, route, launcher: "mpiexec", on_two_hosts: false, settings }
+    }
+
+    pub fn launcher(self, launcher: &'static str) -> Self {
+        Self { launcher, ..self }
+    }
+
+    /// Puts the second half of the ranks on another host.
+    pub fn on_two_hosts(self) -> Self {
+        Self { on_two_hosts: true, ..self }
+    }
+
+    /// Sets a variable for the ranks, in place of any earlier value.
+    pub fn set(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.settings.retain(|(earlier, _)| *earlier != name);
+        self.settings.push((name, value.as_ref().into()));
+        self
+    }
+
+    /// The job that runs `program` on `tree`. Further arguments go to the program.
+    pub fn job(&self, tree: &Tree, program: &Path) -> Result<Job> {
+        let launcher = self.mpi.tool(self.launcher)?;
+        let mut job = if self.on_two_hosts {
+            self.spread(Job::new(program_path("two-hosts")).arg(launcher))
+        } else {
+            Job::new(launcher)
+        };
+        if self.mpi.is_open_mpi() {
+            job = job.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
+        }
+        let for_tree = evidence::traffic_log(tree).into_iter();
+        let for_tree = for_tree.chain([("LD_PRELOAD", evidence::preload(tree)?)]);
+        for (name, value) in self.settings.iter().cloned().chain(for_tree) {
+            job = if self.mpi.is_open_mpi() {
+                job.arg("-x").arg([name.into(), value].join("=".as_ref()))
+            } else {
+                job.args(["-genv", name]).arg(value)
+            };
+        }
+        Ok(job.args(["-n", &self.ranks.to_string()]).arg(program))
+    }
+
+    /// Fails unless the job ran on `tree`, which sent at least this many bytes by our route.
+    pub fn ensure_used(&self, tree: &Tree, output: &Output, bytes: u64) -> Result {
+        evidence::ensure_loaded(tree, output)?;
+        evidence::ensure_carried(tree, output, self.route, bytes)
+    }
+
+    fn spread(&self, launcher: Job) -> Job {
+        let options: &[_] = match self.mpi {
+            Mpi::OpenMpi4 => &["--mca", "plm_rsh_agent"],
+            Mpi::OpenMpi5 => &["--prtemca", "plm_ssh_agent"],
+            Mpi::Mpich4 | Mpi::Mpich5 => &["-launcher", "ssh", "-launcher-exec"],
+        };
+        let hosts = format!("near:{half},far:{half}", half = self.ranks / 2);
+        launcher.args(options).arg(program_path("far-shell")).args(["-host", &hosts])
+    }
+}
+
+/// The part of a test's name that tells its launches apart.
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}::{}::np{}", self.mpi, self.route, self.ranks)
+    }
+}
+
+/// Each of these MPIs with each of these numbers of ranks, by both routes.
+pub fn launches(mpis: &[Mpi], ranks: &[u32]) -> Vec<Launch> {
+    let mut all = Vec::new();
+    for &mpi in mpis {
+        for route in Route::BOTH {
+            all.extend(ranks.iter().map(|&ranks| Launch::new(mpi, ranks, route)));
+        }
+    }
+    all
+}

@@ -1,0 +1,1 @@
+/* The source of a library that has only a name and dependencies. */
