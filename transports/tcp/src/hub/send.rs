@@ -1,0 +1,215 @@
+//! From a send to the kernel: at once if possible, and otherwise through the link's output.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ucs::{Interest, Key};
+use uct::{Loan, Sent};
+use zerocopy::IntoBytes;
+
+use super::Hub;
+use crate::channel::{Channel, Output};
+use crate::link::{Flush, Ledger, Link, Stage};
+use crate::wire::frame::{Header, Kind, MAX_PADDING, WORD};
+
+/// No frame is accepted while this many bytes wait, and a burst is written when it reaches them.
+const OUTPUT_LIMIT: usize = 32 << 10;
+/// A longer frame gains too little from sharing a system call.
+const MAX_HELD_FRAME: usize = 4 << 10;
+/// An output buffer grows past this only for the copy of a loan.
+const MAX_SPARE_OUTPUT: usize = 256 << 10;
+
+impl Hub {
+    /// Sends the message that `pack` writes, and then `payload`.
+    #[inline]
+    pub(crate) fn send(
+        &self,
+        (link, member): (&Link, Key),
+        id: u8,
+        capacity: usize,
+        pack: impl FnOnce(&mut [u8]) -> usize,
+        payload: Option<Loan>,
+    ) -> Sent {
+        if !self.has_room(link) {
+            return self.refuse(link);
+        }
+        let mut words = self.frames.take();
+        let needed = (WORD + capacity + MAX_PADDING).div_ceil(WORD);
+        if words.len() < needed {
+            words.resize(needed, 0);
+        }
+        let frame = words.as_mut_bytes();
+        link.is_packing.set(true);
+        let length = pack(&mut frame[WORD..][..capacity]).min(capacity);
+        link.is_packing.set(false);
+
+        let header = Header::message(id, length, payload.map_or(0, |loan| loan.length()));
+        frame[..WORD].copy_from_slice(&header.emit());
+        // The buffer last held a message to some other peer.
+        frame[WORD + length..][..MAX_PADDING].fill(0);
+        let front = &frame[..header.front()];
+        let sent = link.if_open(|channel| {
+            link.ledger.with(|ledger| {
+                if payload.is_some() {
+                    ledger.lender = Some(member);
+                }
+                self.submit(link, ledger, channel, front, payload)
+            })
+        });
+        self.frames.give(words);
+        // Progress from inside `pack` may have found the link dead, and has said so.
+        sent.unwrap_or(Sent::Queued)
+    }
+
+    #[inline]
+    pub(crate) fn flush(&self, link: &Link, key: Key) -> Sent {
+        link.ledger.with(|ledger| {
+            let Some(member) = ledger.members.get_mut(key) else { return Sent::Queued };
+            if ledger.written == ledger.accepted && member.queued_flushes == 0 {
+                return Sent::Done;
+            }
+            // Whatever completes the bytes or the flush before this one also completes this one.
+            member.queued_flushes += 1;
+            ledger.flushes.push_back(Flush { position: ledger.accepted, member: key });
+            Sent::Queued
+        })
+    }
+
+    /// The link has no endpoint, and so no loan: the frame always has room.
+    pub(super) fn send_control(&self, link: &Link, kind: Kind) {
+        let frame = Header::control(kind).emit();
+        link.if_open(|channel| {
+            link.ledger.with(|ledger| self.submit(link, ledger, channel, &frame, None))
+        });
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self, link: &Link) -> bool {
+        let has_room = |channel: &Arc<Channel>| {
+            let is_clear = link.ledger.with(|ledger| !ledger.is_blocked) || {
+                let output = channel.output.lock();
+                !output.has_loan() && output.copied.len() < OUTPUT_LIMIT
+            };
+            is_clear && channel.failure().is_none()
+        };
+        !link.is_packing.get() && link.if_open(has_room) == Some(true)
+    }
+
+    #[cold]
+    fn refuse(&self, link: &Link) -> Sent {
+        link.ledger.with(|ledger| {
+            ledger.has_refused = true;
+            if link.is_packing.get() {
+                self.visit_later(link, ledger);
+            }
+        });
+        let Stage::Unused(target) = *link.stage.borrow() else { return Sent::Full };
+        link.stage.replace(Stage::Dialing);
+        self.agent.dial(link.pair, target);
+        Sent::Full
+    }
+
+    #[inline]
+    fn submit(
+        &self,
+        link: &Link,
+        ledger: &mut Ledger,
+        channel: &Arc<Channel>,
+        front: &[u8],
+        payload: Option<Loan>,
+    ) -> Sent {
+        let length = front.len() + payload.map_or(0, |loan| loan.length());
+        ledger.accepted += length as u64;
+        let turn = self.polling.with(|polling| {
+            polling.expect_input();
+            polling.turn
+        });
+        let mut output = channel.output.lock();
+        if output.copied.capacity() == 0 {
+            output.copied = self.outputs.take();
+        }
+        if ledger.is_blocked {
+            output.push(front, payload);
+        } else if self.coalesce
+            && length <= MAX_HELD_FRAME
+            && output.copied.len() + length < OUTPUT_LIMIT
+            && (!output.is_empty() || ledger.burst.may_hold(turn, Instant::now))
+        {
+            output.push(front, payload);
+            let was_scheduled = std::mem::replace(&mut output.is_scheduled, true);
+            drop(output);
+            self.visit_later(link, ledger);
+            if !was_scheduled {
+                self.agent.write_soon(channel);
+            }
+        } else {
+            output.send(channel, front, payload);
+            self.after_writing(link, ledger, channel, &mut output);
+            if ledger.has_complete_flush() {
+                self.visit_later(link, ledger);
+            }
+        }
+        if ledger.written == ledger.accepted { Sent::Done } else { Sent::Queued }
+    }
+
+    /// Writes what waits. Returns whether the kernel has more than when we last looked.
+    pub(super) fn write(&self, link: &Link) -> bool {
+        let write = |channel: &Arc<Channel>| {
+            link.ledger.with(|ledger| {
+                let (before, mut output) = (ledger.written, channel.output.lock());
+                output.drain(channel);
+                self.after_writing(link, ledger, channel, &mut output);
+                ledger.written != before
+            })
+        };
+        link.if_open(write) == Some(true)
+    }
+
+    #[inline]
+    fn after_writing(
+        &self,
+        link: &Link,
+        ledger: &mut Ledger,
+        channel: &Channel,
+        output: &mut Output,
+    ) {
+        ledger.written = output.written;
+        self.set_blocked(link, ledger, channel, !output.is_empty());
+        if output.is_empty() {
+            let spare = std::mem::take(&mut output.copied);
+            if (1..=MAX_SPARE_OUTPUT).contains(&spare.capacity()) {
+                self.outputs.give(spare);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_blocked(
+        &self,
+        link: &Link,
+        ledger: &mut Ledger,
+        channel: &Channel,
+        to: bool,
+    ) {
+        if std::mem::replace(&mut ledger.is_blocked, to) == to {
+            return;
+        }
+        let (interest, count) = match to {
+            true => (Interest::READ | Interest::WRITE, self.blocked_links.get() + 1),
+            false => (Interest::READ, self.blocked_links.get() - 1),
+        };
+        self.blocked_links.set(count);
+        if let Err(error) = self.events.modify(channel.socket.as_fd(), link.key.to_bits(), interest)
+        {
+            channel.fail(error);
+        }
+    }
+
+    #[inline]
+    pub(super) fn visit_later(&self, link: &Link, ledger: &mut Ledger) {
+        if self.open_links.get() > 0 && !std::mem::replace(&mut ledger.is_listed, true) {
+            self.to_visit.with(|keys| keys.push_back(link.key));
+        }
+    }
+}

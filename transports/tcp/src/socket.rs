@@ -1,0 +1,143 @@
+//! Makes sockets, and asks the kernel about them. All are non-blocking and close-on-exec.
+#![allow(unsafe_code)] // `TCP_INFO` and the length of the send queue have no safe wrappers.
+
+use std::io::{self, ErrorKind, Read};
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+use ucs::config::Size;
+use ucs::{Error, Result};
+
+use crate::settings::Settings;
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = u16::MAX as i32;
+const SIOCOUTQNSD: libc::Ioctl = 0x894b;
+
+/// Accepted sockets inherit these options from their listener.
+fn new(address: SocketAddr, settings: &Settings) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    let within_int = |size: Size| size.0.min(i32::MAX as usize);
+    socket.set_tcp_nodelay(settings.no_delay)?;
+    if let Some(size) = settings.send_buffer.given() {
+        socket.set_send_buffer_size(within_int(size))?;
+    }
+    if let Some(size) = settings.receive_buffer.given() {
+        socket.set_recv_buffer_size(within_int(size))?;
+    }
+    if let Some(keep) = settings.keepalive() {
+        let probes = TcpKeepalive::new().with_time(keep.idle).with_interval(keep.interval);
+        socket.set_tcp_keepalive(&probes.with_retries(keep.count))?;
+    }
+    let fits = |timeout: &Duration| i32::try_from(timeout.as_millis()).is_ok();
+    if let Some(timeout) = settings.user_timeout.given().filter(fits) {
+        socket.set_tcp_user_timeout(Some(timeout))?;
+    }
+    Ok(socket)
+}
+
+/// Listens on the first free port of the configured range.
+pub(crate) fn listen(ip: IpAddr, settings: &Settings) -> Result<(Socket, SocketAddr)> {
+    let on_port = |port| {
+        let address = SocketAddr::new(ip, port);
+        let socket = new(address, settings)?;
+        // The last job's connections may still be in TIME_WAIT.
+        socket.set_reuse_address(port != 0)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let bound = socket.local_addr()?.as_socket().unwrap_or(address);
+        io::Result::Ok((socket, bound))
+    };
+    let what = format!("cannot listen on {ip}, port {}", settings.ports);
+    for port in settings.ports.ports() {
+        match on_port(port) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {}
+            result => return result.map_err(|error| Error::os(what, error)),
+        }
+    }
+    Err(Error::os(what, ErrorKind::AddrInUse)
+        .with_remedy("give UCX_TCP_PORT_RANGE a port for each worker on the host"))
+}
+
+pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SocketAddr)> {
+    let (socket, peer) = listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
+    Ok((socket, peer.as_socket().ok_or(ErrorKind::ConnectionAborted)?))
+}
+
+/// The socket becomes writable when the attempt is over.
+pub(crate) fn start_connecting(peer: SocketAddr, settings: &Settings) -> io::Result<Socket> {
+    let socket = new(peer, settings)?;
+    match socket.connect(&peer.into()) {
+        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+        _ => Ok(socket),
+    }
+}
+
+/// Counts a transfer that would have blocked as one of no bytes.
+#[inline]
+pub(crate) fn transferred(result: io::Result<usize>) -> io::Result<usize> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Ok(0)
+        }
+        result => result,
+    }
+}
+
+/// As [`transferred`], for a read into a buffer that is not empty. The stream's end is an error.
+#[inline]
+pub(crate) fn received(result: io::Result<usize>) -> io::Result<usize> {
+    match result {
+        Ok(0) => Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection")),
+        result => transferred(result),
+    }
+}
+
+/// Reads and forgets a bounded amount of input.
+pub(crate) fn discard_input(mut socket: &Socket) -> io::Result<()> {
+    let mut sink = [0; 32 << 10];
+    for _ in 0..256 {
+        if received(socket.read(&mut sink))? == 0 {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the kernel has bytes that it has not yet sent once.
+pub(crate) fn has_unsent(socket: &Socket) -> bool {
+    queue_length(socket, SIOCOUTQNSD) > 0
+}
+
+/// Whether the kernel has bytes that it may have to send, or send again.
+pub(crate) fn has_unacknowledged(socket: &Socket) -> bool {
+    queue_length(socket, libc::TIOCOUTQ) > 0
+}
+
+fn queue_length(socket: &Socket, request: libc::Ioctl) -> libc::c_int {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: both requests write one int, or fail and leave it zero.
+    unsafe { libc::ioctl(socket.as_raw_fd(), request, &raw mut bytes) };
+    bytes
+}
+
+/// How long the peer's kernel has been silent, if it owes us an answer.
+///
+/// Keepalive does not run while data waits, and `TCP_USER_TIMEOUT` cannot tell a dead peer from one
+/// that answers every probe with a closed window.
+pub(crate) fn unanswered_for(socket: &Socket) -> Option<Duration> {
+    let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
+    // SAFETY: the struct is plain integers, and the kernel writes at most `length` bytes of it.
+    let info = unsafe {
+        let mut info: libc::tcp_info = std::mem::zeroed();
+        let (fd, out) = (socket.as_raw_fd(), (&raw mut info).cast());
+        libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, out, &raw mut length);
+        info
+    };
+    let data_ignored = info.tcpi_unacked > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
+    // One lost probe proves nothing, and the next may be two minutes away.
+    let probes_ignored = info.tcpi_probes > 1;
+    (data_ignored || probes_ignored).then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
+}

@@ -1,0 +1,71 @@
+//! The frames of an established connection.
+//!
+//! ```text
+//! header: 8 | message | padding | payload
+//! ```
+//!
+//! The header is a little-endian word. From its low end: 8 bits of kind, 8 of message id, 20 of
+//! message length and 28 of payload length. The padding makes the frame a whole number of words,
+//! so every message is aligned; it stands before the payload, so that a lent one comes last.
+
+use ucs::{Result, bail};
+
+pub(crate) const WORD: usize = size_of::<u64>();
+pub(crate) const MAX_MESSAGE: usize = 64 << 10;
+pub(crate) const MAX_PAYLOAD: usize = 4 << 20;
+pub(crate) const MAX_PADDING: usize = WORD - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Message = 1,
+    /// The sender has no endpoint on this connection now, though it may get one again.
+    Idle = 2,
+    /// The answer to `Idle` from one that has no endpoint either. It sends nothing more, and reads
+    /// until the other closes.
+    Bye = 3,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub kind: Kind,
+    pub id: u8,
+    pub message: usize,
+    pub payload: usize,
+}
+
+impl Header {
+    #[inline]
+    pub(crate) fn message(id: u8, message: usize, payload: usize) -> Self {
+        assert!(message <= MAX_MESSAGE && payload <= MAX_PAYLOAD, "a send passes the limits");
+        Self { kind: Kind::Message, id, message, payload }
+    }
+
+    pub(crate) fn control(kind: Kind) -> Self {
+        Self { kind, id: 0, message: 0, payload: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn emit(self) -> [u8; WORD] {
+        let lengths = (self.payload as u64) << 20 | self.message as u64;
+        (lengths << 16 | u64::from(self.id) << 8 | self.kind as u64).to_le_bytes()
+    }
+
+    #[inline]
+    pub(crate) fn parse(bytes: [u8; WORD]) -> Result<Self> {
+        let word = u64::from_le_bytes(bytes);
+        let (message, payload) = ((word >> 16) as usize & 0xf_ffff, (word >> 36) as usize);
+        let kind = match (bytes[0], message, payload) {
+            (1, ..=MAX_MESSAGE, ..=MAX_PAYLOAD) => Kind::Message,
+            (2, 0, 0) => Kind::Idle,
+            (3, 0, 0) => Kind::Bye,
+            _ => bail!(IO_ERROR, "the peer sent the invalid frame header {word:#018x}"),
+        };
+        Ok(Self { kind, id: bytes[1], message, payload })
+    }
+
+    /// The length of all that stands before the payload.
+    #[inline]
+    pub(crate) fn front(self) -> usize {
+        (WORD + self.message + self.payload).next_multiple_of(WORD) - self.payload
+    }
+}
