@@ -106,11 +106,12 @@ pub trait Iface: 'static {
 /// Dropping an endpoint ends its loans; what was [`Sent::Done`] still arrives.
 pub trait Ep: 'static {
     /// Sends `header`, in native byte order, followed by `payload`.
+    #[inline(always)]
     fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
         self.send_packed(id, size_of::<u64>() + payload.len(), |buffer| {
             let (start, rest) = buffer.split_at_mut(size_of::<u64>());
             start.copy_from_slice(&header.to_ne_bytes());
-            rest.copy_from_slice(payload);
+            ucs::copy::bytes(rest, payload);
             buffer.len()
         })
     }

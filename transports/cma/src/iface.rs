@@ -1,0 +1,147 @@
+use std::io::{IoSlice, IoSliceMut};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+use ucs::{Error, Result, bail, error};
+use uct::{Capabilities, Cost, Events, IfaceAttr, Window};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::domain::{Guard, RegionKey};
+
+/// The kernel moves a little under 2 GiB in one call.
+const MAX_COPY: usize = 1 << 30;
+
+#[repr(C)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+struct Address {
+    host: u64,
+    pid: u64,
+    /// Finding this proves that the PID means the same process here, and that we may read it.
+    identity: Guard,
+}
+
+pub(crate) struct Iface {
+    address: Address,
+    _identity: Box<AtomicU64>,
+}
+
+impl Iface {
+    pub(crate) fn new(host: u64) -> Self {
+        let word = Box::default();
+        let identity = Guard::set(&word, ucs::random::u64());
+        Self {
+            address: Address { host, pid: std::process::id().into(), identity },
+            _identity: word,
+        }
+    }
+}
+
+impl uct::transport::Iface for Iface {
+    type Ep = Ep;
+
+    fn attr(&self) -> IfaceAttr {
+        IfaceAttr {
+            capabilities: Capabilities::REMOTE_COPY,
+            max_short: 0,
+            max_packed: 0,
+            max_zcopy: 0,
+            // The kernel pins and copies one page at a time.
+            cost: Cost { latency: 0.0, overhead: 1.5e-6, bandwidth: 0.45 * ucs::copy::BANDWIDTH },
+        }
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.address.as_bytes().to_vec()
+    }
+
+    fn connect(&self, address: &[u8], _cookie: u64) -> Result<Ep> {
+        let parsed = Address::read_from_bytes(address).ok();
+        let Some((pid, peer)) = parsed.and_then(|peer| Some((peer.pid.try_into().ok()?, peer)))
+        else {
+            bail!(INVALID_PARAM, "these {} bytes are not a cma address", address.len());
+        };
+        if peer.host != self.address.host {
+            bail!(UNREACHABLE, "the peer is on another host");
+        }
+        let ep = Ep(Pid::from_raw(pid));
+        if !ep.read_guarded(&mut [], 0, peer.identity)? {
+            bail!(UNREACHABLE, "process {pid} is not the peer (another PID namespace?)");
+        }
+        Ok(ep)
+    }
+
+    fn attention(&self) -> &AtomicU32 {
+        static NEVER: AtomicU32 = AtomicU32::new(0);
+        &NEVER
+    }
+
+    fn progress(&self, _: &Events<'_>) -> u32 {
+        0
+    }
+
+    fn arm(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) struct Ep(Pid);
+
+fn remote(address: u64, len: usize) -> RemoteIoVec {
+    RemoteIoVec { base: address as usize, len }
+}
+
+/// The guard of the region behind `key`, if the access is inside it.
+fn admit(key: &[u8], address: u64, length: usize) -> Result<Guard> {
+    let key = RegionKey::read_from_bytes(key)
+        .map_err(|_| error!(INVALID_PARAM, "{} bytes are not a cma key", key.len()))?;
+    Window::offset_in(key.start, key.length, address, length).map(|_| key.guard)
+}
+
+fn stale_key() -> Error {
+    error!(INVALID_PARAM, "the key's memory is no longer registered")
+}
+
+impl Ep {
+    /// Reads the guard last, so that true means that it stood for the whole copy.
+    fn read_guarded(&self, into: &mut [u8], address: u64, guard: Guard) -> Result<bool> {
+        let mut found = 0u64;
+        let from = [remote(address, into.len()), remote(guard.address, size_of::<u64>())];
+        let expected = into.len() + size_of::<u64>();
+        let mut into = [IoSliceMut::new(into), IoSliceMut::new(found.as_mut_bytes())];
+        self.judge("process_vm_readv", process_vm_readv(self.0, &mut into, &from), expected)?;
+        Ok(found == guard.value)
+    }
+
+    fn judge(&self, call: &str, result: nix::Result<usize>, expected: usize) -> Result<()> {
+        let cause = match result {
+            Ok(copied) if copied == expected => return Ok(()),
+            // A copy stops short only at a page that it cannot use.
+            Ok(_) => Errno::EFAULT,
+            Err(cause) => cause,
+        };
+        Err(Error::os(format_args!("{call} on process {} failed", self.0), cause))
+    }
+}
+
+impl uct::transport::Ep for Ep {
+    fn read(&self, into: &mut [u8], address: u64, key: &[u8]) -> Result<()> {
+        let guard = admit(key, address, into.len())?;
+        for (part, address) in into.chunks_mut(MAX_COPY).zip((address..).step_by(MAX_COPY)) {
+            self.read_guarded(part, address, guard)?.then_some(()).ok_or_else(stale_key)?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, from: &[u8], address: u64, key: &[u8]) -> Result<()> {
+        let guard = admit(key, address, from.len())?;
+        self.read_guarded(&mut [], 0, guard)?.then_some(()).ok_or_else(stale_key)?;
+        for (part, address) in from.chunks(MAX_COPY).zip((address..).step_by(MAX_COPY)) {
+            let written =
+                process_vm_writev(self.0, &[IoSlice::new(part)], &[remote(address, part.len())]);
+            self.judge("process_vm_writev", written, part.len())?;
+        }
+        Ok(())
+    }
+}

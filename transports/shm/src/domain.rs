@@ -1,0 +1,67 @@
+//! Allocates memory that peers on this host can map.
+
+use parking_lot::Mutex;
+use ucs::{Key, Result, Slab};
+use uct::transport::AnyIface;
+use uct::{
+    DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, Name, PackedKey, RegionInfo, Resource,
+};
+
+use crate::iface::Iface;
+use crate::segment::{Backing, Reference};
+
+pub(crate) struct Domain<B> {
+    host: u64,
+    segments: Mutex<Slab<B>>,
+}
+
+impl<B: Backing> Domain<B> {
+    pub(crate) fn new() -> Self {
+        Self { host: ucs::system::boot_id(), segments: Mutex::default() }
+    }
+
+    /// A key's two words are the owner's address and the length.
+    fn keep(&self, segment: B, key: &Reference<B>) -> RegionInfo {
+        let [owner_address, length] = key.words;
+        RegionInfo {
+            address: segment.start().as_ptr().expose_provenance(),
+            length: length as usize,
+            owner_address,
+            key: PackedKey::new(&key.to_bytes(self.host)).expect("a reference fits a key"),
+            handle: self.segments.lock().insert(segment).to_bits(),
+        }
+    }
+}
+
+impl<B: Backing> uct::transport::Domain for Domain<B> {
+    fn attr(&self) -> DomainAttr {
+        DomainAttr {
+            name: Name::new(B::NAME),
+            capabilities: DomainCapabilities::ALLOCATE | DomainCapabilities::ATTACH,
+            key_length: Reference::<B>::LENGTH,
+        }
+    }
+
+    fn resources(&self) -> Vec<Resource> {
+        vec![Resource::in_memory(B::NAME, DeviceKind::IntraNode)]
+    }
+
+    fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
+        Ok(Iface::<B>::new(self.host, params.wakeup)?.into())
+    }
+
+    fn allocate(&self, address: Option<usize>, length: usize) -> Result<RegionInfo> {
+        let (segment, locator) = B::create(address, length)?;
+        let words = [segment.start().addr().get() as u64, length as u64];
+        Ok(self.keep(segment, &Reference { words, locator }))
+    }
+
+    fn attach(&self, key: &[u8]) -> Result<RegionInfo> {
+        let key = Reference::<B>::parse(key, self.host)?;
+        Ok(self.keep(B::open(key.locator, key.words[1] as usize)?, &key))
+    }
+
+    fn release(&self, handle: u64) {
+        self.segments.lock().remove(Key::from_bits(handle));
+    }
+}

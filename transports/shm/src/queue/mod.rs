@@ -1,0 +1,20 @@
+//! The lock-free structures in a receiver's segment. No system call, clock or address appears
+//! here, so that the code which ships is the code which `loom` explores.
+
+mod inbox;
+#[cfg(all(test, loom))]
+mod models;
+mod receiver;
+mod ring;
+mod sender;
+mod sync;
+
+pub(crate) use inbox::Inbox;
+pub(crate) use receiver::Receiver;
+pub(crate) use ring::{INLINE, MAX_MESSAGE};
+pub(crate) use sender::Sender;
+
+/// A model has room for every interleaving only if the queues are tiny.
+const fn scaled(shipped: usize, modelled: usize) -> usize {
+    if cfg!(all(test, loom)) { modelled } else { shipped }
+}

@@ -1,0 +1,177 @@
+//! The owner's side of an inbox.
+//!
+//! Each turn polls the shared ring and the private rings that are busy. A ring that stays quiet is
+//! parked, and its sender then rings the doorbell. To spare every send a memory barrier that
+//! handshake is allowed to race: a ring is polled for one more period after it is flagged, and a
+//! periodic sweep looks at all of them.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::inbox::{Inbox, PRIVATE_RINGS};
+use super::ring::{Label, Reader, Ring};
+use super::scaled;
+use super::sync::fence;
+
+const TURNS_PER_SWEEP: u32 = scaled(1024, 1) as u32;
+/// Polling this few rings costs less than a doorbell.
+const NEVER_PARKED: u32 = scaled(2, 0) as u32;
+/// The most messages taken from one ring in a turn, so that no sender starves another.
+const BURST: u32 = scaled(16, 2) as u32;
+
+#[derive(Default)]
+pub(crate) struct Receiver {
+    turns: Cell<u32>,
+    /// Private rings polled on each turn, one bit each.
+    polled: Cell<u32>,
+    /// Private rings whose marker has been read.
+    joined: Cell<u32>,
+    shared: Reader,
+    private: [Reader; PRIVATE_RINGS],
+    positions_at_sweep: [Cell<u32>; PRIVATE_RINGS],
+}
+
+impl Receiver {
+    /// Takes a turn, and returns how many slots it emptied. Not to be called from `deliver`.
+    #[inline(always)]
+    pub(crate) fn poll(
+        &self,
+        inbox: &Inbox,
+        deliver: impl Fn(u8, &[u8]),
+        ring_bell: impl Fn(u64),
+    ) -> u32 {
+        let mut count = 0;
+        for index in bits(self.polled.get()) {
+            let (reader, ring) = (&self.private[index], &inbox.private[index]);
+            if reader.has_message(ring) {
+                count += self.drain(inbox, reader, ring, &deliver, &ring_bell);
+            }
+        }
+        if self.shared.has_message(&inbox.shared) {
+            count += self.drain(inbox, &self.shared, &inbox.shared, &deliver, &ring_bell);
+        }
+        self.turns.set(self.turns.get() + 1);
+        if self.turns.get() >= TURNS_PER_SWEEP || inbox.doorbell.load(Relaxed) != 0 {
+            count += self.revise_polled(inbox, &deliver, &ring_bell);
+        }
+        count
+    }
+
+    #[inline(never)]
+    fn drain(
+        &self,
+        inbox: &Inbox,
+        reader: &Reader,
+        ring: &Ring,
+        deliver: &impl Fn(u8, &[u8]),
+        ring_bell: &impl Fn(u64),
+    ) -> u32 {
+        let mut count = 0;
+        while count < BURST
+            && reader.pop(ring, |label, payload| match label {
+                Label::Message(id) => deliver(id, payload),
+                Label::Marker => self.join(payload),
+            })
+        {
+            count += 1;
+            if reader.owes_a_batch() {
+                reader.return_space(ring);
+                inbox.waiters.wake_all(ring_bell);
+            }
+        }
+        count
+    }
+
+    #[cold]
+    fn join(&self, marker: &[u8]) {
+        // An empty marker is from a sender that lost the race for the last ring.
+        if let [index] = *marker {
+            let bit = 1 << (usize::from(index) % PRIVATE_RINGS);
+            self.joined.set(self.joined.get() | bit);
+            self.polled.set(self.polled.get() | bit);
+        }
+    }
+
+    #[cold]
+    fn revise_polled(
+        &self,
+        inbox: &Inbox,
+        deliver: &impl Fn(u8, &[u8]),
+        ring_bell: &impl Fn(u64),
+    ) -> u32 {
+        if self.turns.get() >= TURNS_PER_SWEEP {
+            self.turns.set(0);
+            bits(self.joined.get()).for_each(|index| self.sweep(inbox, index));
+        }
+        if inbox.doorbell.load(Relaxed) == 0 {
+            return 0;
+        }
+        let rung = bits(inbox.doorbell.swap(0, Acquire) & self.joined.get());
+        rung.map(|index| {
+            self.unpark(inbox, index);
+            self.drain(inbox, &self.private[index], &inbox.private[index], deliver, ring_bell)
+        })
+        .sum()
+    }
+
+    fn sweep(&self, inbox: &Inbox, index: usize) {
+        let (reader, ring, flags) =
+            (&self.private[index], &inbox.private[index], &inbox.flags[index]);
+        let others = !(1 << index);
+        let retired = flags.retired.load(Acquire) != 0;
+        let moved = self.positions_at_sweep[index].replace(reader.position()) != reader.position();
+        if moved || reader.has_message(ring) {
+            self.unpark(inbox, index);
+        } else if retired {
+            reader.return_space(ring);
+            flags.retired.store(0, Relaxed);
+            flags.parked.store(0, Relaxed);
+            self.joined.set(self.joined.get() & others);
+            self.polled.set(self.polled.get() & others);
+            inbox.claimed.fetch_and(others, Release);
+        } else if self.polled.get().count_ones() > NEVER_PARKED {
+            if flags.parked.load(Relaxed) == 0 {
+                flags.parked.store(1, Relaxed);
+            } else {
+                self.polled.set(self.polled.get() & others);
+            }
+        }
+    }
+
+    fn unpark(&self, inbox: &Inbox, index: usize) {
+        self.polled.set(self.polled.get() | 1 << index);
+        // A needless store would take the line from the sender, who reads it on each send.
+        if inbox.flags[index].parked.load(Relaxed) != 0 {
+            inbox.flags[index].parked.store(0, Relaxed);
+        }
+    }
+
+    /// Asks senders for a wake-up, then looks once more. False if there is a message already.
+    pub(crate) fn fall_asleep(&self, inbox: &Inbox) -> bool {
+        inbox.asleep.swap(1, Relaxed);
+        fence(SeqCst);
+        let mut idle = !self.shared.has_message(&inbox.shared);
+        for index in bits(self.joined.get()) {
+            if self.private[index].has_message(&inbox.private[index]) {
+                self.unpark(inbox, index);
+                idle = false;
+            } else if inbox.flags[index].retired.load(Relaxed) != 0 {
+                // A receiver that sleeps between messages takes few turns, and so few sweeps.
+                self.sweep(inbox, index);
+            }
+        }
+        if !idle {
+            inbox.asleep.swap(0, Relaxed);
+        }
+        idle
+    }
+}
+
+#[inline(always)]
+fn bits(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (mask != 0).then(|| mask.trailing_zeros() as usize % PRIVATE_RINGS)?;
+        mask &= mask - 1;
+        Some(index)
+    })
+}

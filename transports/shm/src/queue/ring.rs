@@ -1,0 +1,338 @@
+//! A queue of messages with one reader.
+//!
+//! Each message takes one slot: a cache line with a header, which is also the ready flag, and a
+//! small payload. A larger payload takes whole lines of a second circular buffer, so a flag is
+//! never read from bytes that once held payload. A ring has either one writer, who keeps the tail
+//! to itself, or many, who take turns at it by compare-and-swap. The reader cannot tell which.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::scaled;
+use super::sync::{Apart, AtomicU64, Bytes, LINE};
+
+pub(super) const SLOTS: usize = scaled(256, 2);
+const BULK_LINES: usize = scaled(4096, 4);
+/// The longest payload that shares a line with its header.
+pub(crate) const INLINE: usize = LINE - size_of::<u64>();
+/// Small enough that a writer fills one message while the reader empties another.
+pub(crate) const MAX_MESSAGE: usize = scaled(32 << 10, 2 * LINE);
+
+/// The reader returns space in batches this large, so that the two sides rarely share a line.
+const SLOT_BATCH: u32 = SLOTS.div_ceil(4) as u32;
+const LINE_BATCH: u32 = BULK_LINES.div_ceil(8) as u32;
+
+// Space not yet returned, and the end of the buffer that a message skips, still leave it room.
+const _: () = assert!(LINE_BATCH as usize - 1 + 2 * MAX_MESSAGE / LINE - 1 <= BULK_LINES);
+const _: () = assert!(SLOTS.is_power_of_two() && BULK_LINES.is_power_of_two());
+const _: () = assert!(MAX_MESSAGE <= u16::MAX as usize);
+
+/// A place in both buffers. The counts wrap.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Cursor {
+    slots: u32,
+    lines: u32,
+}
+
+impl Cursor {
+    fn from_bits(bits: u64) -> Self {
+        Self { slots: bits as u32, lines: (bits >> 32) as u32 }
+    }
+
+    fn to_bits(self) -> u64 {
+        u64::from(self.lines) << 32 | u64::from(self.slots)
+    }
+
+    /// The tail after a message of `length` bytes, whose payload never wraps around.
+    #[inline]
+    fn after(self, length: usize) -> Self {
+        let slots = self.slots.wrapping_add(1);
+        if length <= INLINE {
+            return Self { slots, ..self };
+        }
+        let needed = length.div_ceil(LINE);
+        let until_end = BULK_LINES - self.lines as usize % BULK_LINES;
+        let skipped = if needed > until_end { until_end } else { 0 };
+        Self { slots, lines: self.lines.wrapping_add((skipped + needed) as u32) }
+    }
+
+    /// Where the bulk payload of `length` bytes that ends here starts.
+    #[inline]
+    fn bulk_start(self, length: usize) -> usize {
+        self.lines.wrapping_sub(length.div_ceil(LINE) as u32) as usize % BULK_LINES * LINE
+    }
+
+    #[inline]
+    fn fits_behind(self, head: Self) -> bool {
+        self.slots.wrapping_sub(head.slots) <= SLOTS as u32
+            && self.lines.wrapping_sub(head.lines) <= BULK_LINES as u32
+    }
+}
+
+/// What a slot holds: a message with its id, or a note from one end of the transport to the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Label {
+    Message(u8),
+    Marker,
+}
+
+/// A slot's header: from the top, the slot's position plus one, two flags, the id and the length.
+#[derive(Clone, Copy)]
+struct Header(u64);
+
+impl Header {
+    const MARKER: u64 = 1 << 24;
+    /// The payload is in the bulk buffer, and the slot says how much room it was given there.
+    const BULK: u64 = 1 << 25;
+
+    #[inline]
+    fn new(end: Cursor, label: Label, length: usize, flags: u64) -> Self {
+        let label = match label {
+            Label::Message(id) => u64::from(id) << 16,
+            Label::Marker => Self::MARKER,
+        };
+        Self(u64::from(end.slots) << 32 | flags | label | length as u64)
+    }
+
+    #[inline]
+    fn is_at(self, position: Cursor) -> bool {
+        (self.0 >> 32) as u32 == position.slots.wrapping_add(1)
+    }
+
+    #[inline]
+    fn label(self) -> Label {
+        if self.0 & Self::MARKER == 0 {
+            Label::Message((self.0 >> 16) as u8)
+        } else {
+            Label::Marker
+        }
+    }
+
+    #[inline]
+    fn length(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+}
+
+#[repr(C, align(64))]
+#[derive(Default)]
+struct Slot {
+    header: AtomicU64,
+    body: Bytes<INLINE>,
+}
+
+/// All zeros is an empty ring.
+#[repr(C)]
+pub(super) struct Ring {
+    /// How far the reader has returned space.
+    head: Apart<AtomicU64>,
+    /// Used only when the ring has many writers.
+    shared_tail: Apart<AtomicU64>,
+    slots: [Slot; SLOTS],
+    bulk: Bytes<{ BULK_LINES * LINE }>,
+}
+
+#[cfg(all(test, loom))]
+impl Default for Ring {
+    fn default() -> Self {
+        let (head, shared_tail, bulk) = Default::default();
+        Self { head, shared_tail, slots: std::array::from_fn(|_| Slot::default()), bulk }
+    }
+}
+
+impl Ring {
+    #[inline]
+    fn slot(&self, at: Cursor) -> &Slot {
+        &self.slots[at.slots as usize % SLOTS]
+    }
+
+    #[inline]
+    fn head(&self) -> Cursor {
+        Cursor::from_bits(self.head.load(Acquire))
+    }
+}
+
+/// The space for one message. The reader waits at it until it is filled.
+#[must_use]
+pub(super) struct Reservation<'a> {
+    ring: &'a Ring,
+    start: Cursor,
+    end: Cursor,
+    capacity: usize,
+}
+
+impl Reservation<'_> {
+    #[inline(always)]
+    pub(super) fn fill(self, label: Label, pack: impl FnOnce(&mut [u8]) -> usize) {
+        let Self { ring, start, end, capacity } = self;
+        let slot = ring.slot(start);
+        // SAFETY: the reader has returned this space, and no other writer was given it.
+        let (length, flags) = unsafe {
+            if capacity <= INLINE {
+                (pack(slot.body.write(0, capacity)), 0)
+            } else {
+                let length = pack(ring.bulk.write(end.bulk_start(capacity), capacity));
+                slot.body.write(0, 2).copy_from_slice(&(capacity as u16).to_ne_bytes());
+                (length, Header::BULK)
+            }
+        };
+        slot.header.store(Header::new(end, label, length.min(capacity), flags).0, Release);
+    }
+}
+
+/// One writer's view of a ring. It looks at the reader's line only when the ring seems full.
+#[derive(Default)]
+pub(super) struct Writer {
+    tail: Cell<Cursor>,
+    known_head: Cell<Cursor>,
+}
+
+impl Writer {
+    /// Becomes the only writer of a ring whose reader has returned all its space.
+    pub(super) fn take_over(&self, ring: &Ring) {
+        self.known_head.set(ring.head());
+        self.tail.set(self.known_head.get());
+    }
+
+    #[inline]
+    fn has_room_up_to(&self, ring: &Ring, end: Cursor) -> bool {
+        end.fits_behind(self.known_head.get()) || {
+            self.known_head.set(ring.head());
+            end.fits_behind(self.known_head.get())
+        }
+    }
+
+    /// For the ring that was taken over.
+    #[inline]
+    pub(super) fn reserve_alone<'a>(
+        &self,
+        ring: &'a Ring,
+        capacity: usize,
+    ) -> Option<Reservation<'a>> {
+        assert!(capacity <= MAX_MESSAGE);
+        let start = self.tail.get();
+        let end = start.after(capacity);
+        self.has_room_up_to(ring, end).then(|| {
+            self.tail.set(end);
+            Reservation { ring, start, end, capacity }
+        })
+    }
+
+    pub(super) fn has_room_alone(&self, ring: &Ring, capacity: usize) -> bool {
+        self.has_room_up_to(ring, self.tail.get().after(capacity))
+    }
+}
+
+/// The writers of a shared ring keep no state: a remembered head could be a whole wrap stale.
+impl Ring {
+    pub(super) fn reserve_shared(&self, capacity: usize) -> Option<Reservation<'_>> {
+        assert!(capacity <= MAX_MESSAGE);
+        loop {
+            let (start, end) = self.next_shared(capacity)?;
+            let (seen, claimed) = (start.to_bits(), end.to_bits());
+            if self.shared_tail.compare_exchange(seen, claimed, Relaxed, Relaxed).is_ok() {
+                return Some(Reservation { ring: self, start, end, capacity });
+            }
+        }
+    }
+
+    pub(super) fn has_room_shared(&self, capacity: usize) -> bool {
+        self.next_shared(capacity).is_some()
+    }
+
+    fn next_shared(&self, capacity: usize) -> Option<(Cursor, Cursor)> {
+        // In this order, since a head that has passed our copy of the tail would look like a
+        // full ring.
+        let head = self.head();
+        let start = Cursor::from_bits(self.shared_tail.load(Relaxed));
+        let end = start.after(capacity);
+        end.fits_behind(head).then_some((start, end))
+    }
+}
+
+/// The reader's view of a ring.
+#[derive(Default)]
+pub(super) struct Reader {
+    next: Cell<Cursor>,
+    returned: Cell<Cursor>,
+}
+
+impl Reader {
+    #[inline]
+    fn ready<'a>(&self, ring: &'a Ring) -> Option<(&'a Slot, Header)> {
+        let slot = ring.slot(self.next.get());
+        let header = Header(slot.header.load(Acquire));
+        header.is_at(self.next.get()).then_some((slot, header))
+    }
+
+    #[inline]
+    pub(super) fn has_message(&self, ring: &Ring) -> bool {
+        self.ready(ring).is_some()
+    }
+
+    /// Lends the next message to `take`, if there is one. Not to be called from inside `take`.
+    #[inline(always)]
+    pub(super) fn pop(&self, ring: &Ring, take: impl FnOnce(Label, &[u8])) -> bool {
+        let Some((slot, header)) = self.ready(ring) else { return false };
+        let start = self.next.get();
+        // SAFETY: the writer is done with the message, and gets its space back only from us.
+        let (end, payload) = unsafe {
+            if header.0 & Header::BULK == 0 {
+                (start.after(0), slot.body.read(0, header.length()))
+            } else {
+                let given = slot.body.read(0, 2).and_then(|bytes| bytes.try_into().ok());
+                let capacity = usize::from(u16::from_ne_bytes(given.unwrap_or_default()));
+                let end = start.after(capacity);
+                (end, ring.bulk.read(end.bulk_start(capacity), header.length()))
+            }
+        };
+        match payload {
+            Some(payload) => take(header.label(), payload),
+            None => report_overrun(header),
+        }
+        self.next.set(end);
+        true
+    }
+
+    #[inline]
+    pub(super) fn owes_a_batch(&self) -> bool {
+        let (next, returned) = (self.next.get(), self.returned.get());
+        next.slots.wrapping_sub(returned.slots) >= SLOT_BATCH
+            || next.lines.wrapping_sub(returned.lines) >= LINE_BATCH
+    }
+
+    pub(super) fn return_space(&self, ring: &Ring) {
+        self.returned.set(self.next.get());
+        ring.head.store(self.next.get().to_bits(), Release);
+    }
+
+    /// Changes with each message.
+    pub(super) fn position(&self) -> u32 {
+        self.next.get().slots
+    }
+}
+
+#[cold]
+fn report_overrun(header: Header) {
+    log::error!("dropped a message of {} bytes that overruns its shared ring", header.length());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn payloads_stay_inside_and_apart_when_the_counts_wrap() {
+        let mut tail = Cursor { slots: u32::MAX - 2, lines: u32::MAX - 700 };
+        for length in [MAX_MESSAGE, INLINE + 1, MAX_MESSAGE].repeat(9) {
+            let end = tail.after(length);
+            let start = end.bulk_start(length);
+            assert!(start + length <= BULK_LINES * LINE);
+            assert!(start == tail.lines as usize % BULK_LINES * LINE || start == 0);
+            assert!(end.fits_behind(tail) && !tail.fits_behind(end));
+            assert!(Header::new(end, Label::Marker, length, 0).is_at(tail));
+            tail = end;
+        }
+    }
+}
