@@ -13,7 +13,7 @@ mod unmap_queue;
 
 pub use event::{Event, Events};
 pub use registry::{
-    Subscription, external, report_mapped, report_unmapped, set_external, unset_external,
+    Subscription, external, relied_on, report_mapped, report_unmapped, set_external, unset_external,
 };
 pub use self_test::self_test;
 pub use unmap_queue::UnmapQueue;

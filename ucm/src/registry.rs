@@ -17,6 +17,7 @@ type Handler = dyn Fn(Events, &mut Event) + Send + Sync;
 struct Subscriber {
     events: Events,
     priority: i32,
+    is_passive: bool,
     handler: Arc<Handler>,
 }
 
@@ -35,6 +36,13 @@ pub fn unset_external(events: Events) {
 
 pub fn external() -> Events {
     Events::from_bits_truncate(EXTERNAL.load(SeqCst))
+}
+
+/// The events that some subscriber counts on seeing.
+pub fn relied_on() -> Events {
+    let mut events = Events::empty();
+    SUBSCRIBERS.read(|all| events.extend(all.iter().filter(|s| !s.is_passive).map(|s| s.events)));
+    events
 }
 
 /// Tells subscribers that memory was just mapped.
@@ -77,7 +85,12 @@ impl Subscription {
             return Err(error!(UNSUPPORTED, "nothing reports the memory events {names}")
                 .with_remedy("report them from the application, after ucm_set_external_event"));
         }
-        Ok(Self::passive(events, priority, handler))
+        Ok(Self::add(Subscriber {
+            events,
+            priority,
+            is_passive: false,
+            handler: Arc::new(handler),
+        }))
     }
 
     /// Sees only the events that someone happens to report.
@@ -86,11 +99,12 @@ impl Subscription {
         priority: i32,
         handler: impl Fn(Events, &mut Event) + Send + Sync + 'static,
     ) -> Self {
-        let handler: Arc<Handler> = Arc::new(handler);
-        edit(|subscribers| {
-            let place = subscribers.partition_point(|other| other.priority <= priority);
-            subscribers.insert(place, Subscriber { events, priority, handler: handler.clone() });
-        });
+        Self::add(Subscriber { events, priority, is_passive: true, handler: Arc::new(handler) })
+    }
+
+    fn add(new: Subscriber) -> Self {
+        let handler = new.handler.clone();
+        edit(|all| all.insert(all.partition_point(|other| other.priority <= new.priority), new));
         Self(handler)
     }
 

@@ -8,7 +8,9 @@ mod error;
 mod event;
 mod lent;
 pub mod logging;
+pub mod profile;
 pub mod random;
+mod range_map;
 pub mod sealed;
 mod slab;
 mod status;
@@ -19,6 +21,7 @@ pub use buffer_pool::BufferPool;
 pub use error::{Error, Result};
 pub use event::{EventSet, Interest, Signal};
 pub use lent::Lent;
+pub use range_map::RangeMap;
 pub use slab::{Key, Slab};
 pub use status::Status;
 

@@ -67,7 +67,9 @@ crate::settings! {
 pub const DECLARED: &[Declaration] = Settings::DECLARED;
 
 struct Logger {
-    level: Level,
+    /// An index into `Level::ALL`.
+    level: AtomicUsize,
+    interceptor: OnceLock<Interceptor>,
     output: Output,
     host: String,
     /// Why the defaults stand in for the user's settings.
@@ -116,8 +118,13 @@ impl Logger {
     fn get() -> &'static Self {
         static LOGGER: OnceLock<Logger> = OnceLock::new();
         LOGGER.get_or_init(|| {
-            let (host, refusal) = (short_host_name(), None);
-            let mut logger = Self { level: Level::Warn, output: Output::Stdout, host, refusal };
+            let mut logger = Self {
+                level: AtomicUsize::new(Level::Warn as usize),
+                interceptor: OnceLock::new(),
+                output: Output::Stdout,
+                host: short_host_name(),
+                refusal: None,
+            };
             logger.refusal = logger.configure().err();
             logger
         })
@@ -125,7 +132,7 @@ impl Logger {
 
     fn configure(&mut self) -> Result<()> {
         let settings = Settings::read(&Config::from_env(None))?;
-        self.level = settings.level;
+        self.level.store(settings.level as usize, Relaxed);
         self.output = Output::open(&settings.file)?;
         Ok(())
     }
@@ -138,8 +145,12 @@ impl log::Log for Logger {
 
     fn log(&self, record: &log::Record<'_>) {
         if self.enabled(record.metadata()) {
-            let (file, line) = (record.file().unwrap_or(record.target()), record.line());
-            write(record.level().into(), "UCX", file, line.unwrap_or(0), record.args());
+            let (level, line) = (record.level().into(), record.line().unwrap_or(0));
+            let file = record.file().unwrap_or(record.target());
+            match self.interceptor.get() {
+                Some(interceptor) => interceptor(level, file, line, record.args()),
+                None => write(level, "UCX", file, line, record.args()),
+            }
         }
     }
 
@@ -151,14 +162,29 @@ impl log::Log for Logger {
 pub fn init() -> Result<()> {
     let logger = Logger::get();
     if log::set_logger(logger).is_ok() {
-        log::set_max_level(logger.level.filter());
+        log::set_max_level(level().filter());
     }
     logger.refusal.clone().map_or(Ok(()), Err)
 }
 
-/// The level that `UCX_LOG_LEVEL` asks for.
+/// The level in force, which starts as `UCX_LOG_LEVEL` says.
 pub fn level() -> Level {
-    Logger::get().level
+    Level::ALL[Logger::get().level.load(Relaxed)]
+}
+
+/// Changes the level, also of an application's own logger.
+pub fn set_level(level: Level) {
+    Logger::get().level.store(level as usize, Relaxed);
+    log::set_max_level(level.filter());
+}
+
+/// Gets the level, the file, the line and the text of a record.
+pub type Interceptor = fn(Level, &str, u32, &dyn fmt::Display);
+
+/// From now on the backend hands its records to `interceptor`, which may [`write()`] them. Only the
+/// first call has an effect.
+pub fn intercept(interceptor: Interceptor) {
+    Logger::get().interceptor.get_or_init(|| interceptor);
 }
 
 /// Writes a message whatever the level in force, with a prefix on each of its lines.

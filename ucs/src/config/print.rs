@@ -27,26 +27,54 @@ pub fn print(
     source: &dyn Source,
     flags: PrintFlags,
 ) -> io::Result<()> {
+    let listed = declared.iter().map(|declaration| {
+        let value = source.get(declaration.name).unwrap_or_else(|| declaration.default.into());
+        Listed {
+            variable: format!("UCX_{}", declaration.name),
+            is_default: value == declaration.default,
+            value,
+            help: declaration.help.replace("\n ", "\n"),
+            facts: vec![("syntax:", declaration.syntax.into())],
+        }
+    });
+    print_listing(out, title, listed, flags)
+}
+
+/// One setting in a listing.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub variable: String,
+    pub value: String,
+    pub is_default: bool,
+    pub help: String,
+    /// Labels and texts that follow the help.
+    pub facts: Vec<(&'static str, String)>,
+}
+
+/// Like [`print`], for settings that are not known at compile time.
+pub fn print_listing(
+    out: &mut dyn io::Write,
+    title: &str,
+    settings: impl IntoIterator<Item = Listed>,
+    flags: PrintFlags,
+) -> io::Result<()> {
     if flags.contains(PrintFlags::HEADER) {
-        writeln!(out, "\n#\n# {title}\n#\n")?;
+        writeln!(out, "#\n# {title}\n#\n")?;
     }
     if !flags.contains(PrintFlags::CONFIG) {
         return Ok(());
     }
-    for Declaration { name, default, help, syntax } in declared {
+    for Listed { variable, value, is_default, help, facts } in settings {
+        let comment =
+            if is_default && flags.contains(PrintFlags::COMMENT_DEFAULT) { "# " } else { "" };
         if flags.contains(PrintFlags::DOC) {
             writeln!(out, "#")?;
-            for line in help.lines() {
-                writeln!(out, "# {}", line.strip_prefix(' ').unwrap_or(line))?;
-            }
-            writeln!(out, "#\n# syntax:    {syntax}\n#")?;
-        }
-        let given = source.get(name);
-        let value = given.as_deref().unwrap_or(default);
-        let commented = flags.contains(PrintFlags::COMMENT_DEFAULT) && value == *default;
-        writeln!(out, "{}UCX_{name}={value}", if commented { "# " } else { "" })?;
-        if flags.contains(PrintFlags::DOC) {
-            writeln!(out)?;
+            help.lines().try_for_each(|line| writeln!(out, "# {line}"))?;
+            writeln!(out, "#")?;
+            facts.iter().try_for_each(|(label, text)| writeln!(out, "# {label:<10} {text}"))?;
+            writeln!(out, "#\n{comment}{variable}={value}\n")?;
+        } else {
+            writeln!(out, "{comment}{variable}={value}")?;
         }
     }
     Ok(())

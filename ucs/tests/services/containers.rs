@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use ucs::{BufferPool, Key, Slab, Status};
+use ucs::{BufferPool, Key, RangeMap, Slab, Status};
 
 proptest! {
     #![proptest_config(crate::seeded())]
@@ -25,6 +25,27 @@ proptest! {
             prop_assert_eq!(slab.len(), model.len());
         }
         prop_assert_eq!(slab.get(Key::from_bits(0)).or(slab.get(Key::from_bits(u64::MAX))), None);
+    }
+
+    #[test]
+    fn a_range_map_agrees_with_an_array(steps: Vec<(bool, u8, u8)>) {
+        let (mut map, mut owners) = (RangeMap::new(), [None; 300]);
+        for (id, (insert, start, len)) in steps.into_iter().enumerate() {
+            let range = usize::from(start)..usize::from(start) + usize::from(len % 20);
+            let mut met = Vec::from_iter(owners[range.clone()].iter().flatten().copied());
+            met.dedup();
+            prop_assert!(map.overlapping(range.clone()).map(|(_, id)| id).eq(&met));
+            if !insert {
+                let owner = owners[range.start];
+                prop_assert_eq!(map.remove(range.start), owner);
+                owners = owners.map(|other| other.filter(|_| other != owner));
+            } else if met.is_empty() && !range.is_empty() {
+                prop_assert_eq!(map.insert(range.clone(), id), Ok(()));
+                owners[range].fill(Some(id));
+            } else {
+                prop_assert_eq!(map.insert(range, id), Err(id));
+            }
+        }
     }
 
     #[test]
