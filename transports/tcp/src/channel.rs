@@ -87,7 +87,9 @@ pub(crate) struct Output {
     borrowed: Option<Borrowed>,
     /// How many bytes the kernel has taken, ever.
     pub written: u64,
-    /// The agent will write this output when its timer next fires.
+    /// Bytes wait by our choice, rather than for room.
+    pub is_held: bool,
+    /// The agent will look at this output when its timer next fires.
     pub is_scheduled: bool,
 }
 
@@ -139,6 +141,7 @@ impl Output {
         let (older, newer) = self.copied.as_slices();
         let taken = channel.write([older, newer, front, payload]);
         self.written += taken as u64;
+        self.is_held = false;
         let of_copied = taken.min(self.copied.len());
         self.copied.drain(..of_copied);
         taken - of_copied

@@ -177,8 +177,7 @@ impl State {
         for channel in self.held.drain(..).filter_map(|channel| channel.upgrade()) {
             let mut output = channel.output.lock();
             output.is_scheduled = false;
-            // A loan means that the socket is full, and progress is waiting for room.
-            if !output.has_loan() {
+            if output.is_held {
                 output.drain(&channel);
             }
         }

@@ -137,6 +137,7 @@ impl Hub {
             && (!output.is_empty() || ledger.burst.may_hold(turn, Instant::now))
         {
             output.push(front, payload);
+            output.is_held = true;
             let was_scheduled = std::mem::replace(&mut output.is_scheduled, true);
             drop(output);
             self.visit_later(link, ledger);
