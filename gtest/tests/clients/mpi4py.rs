@@ -9,6 +9,19 @@ use gtest::{Output, Result, Stop, Tree, Trial, ensure, files_in, long_test, peer
 use crate::mpi::{Launch, Mpi, launches};
 use crate::{MIB, evidence, program_path};
 
+/// The modules that `make test` has time for.
+const QUICK: [&str; 9] = [
+    "test_p2p_buf",
+    "test_p2p_buf_matched",
+    "test_p2p_obj",
+    "test_p2p_obj_matched",
+    "test_cco_buf",
+    "test_cco_nb_buf",
+    "test_cco_obj",
+    "test_cco_vec",
+    "test_rma",
+];
+
 pub fn trials() -> Vec<Trial> {
     let modules = match test_dir() {
         Ok(dir) => files_in(&dir, "py"),
@@ -18,7 +31,7 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for module in modules.filter(|module| module.starts_with("test_")) {
         for launch in launches(&[Mpi::OpenMpi5, Mpi::Mpich5], &[2, 3]) {
-            let trial = if launch.ranks == 2 && is_quick(module) { test } else { long_test };
+            let trial = if launch.ranks == 2 && QUICK.contains(&module) { test } else { long_test };
             let module = module.to_owned();
             trials.push(trial(format!("mpi4py::{module}::{launch}"), move || {
                 judge(&launch, &module)
@@ -26,13 +39,6 @@ pub fn trials() -> Vec<Trial> {
         }
     }
     trials
-}
-
-/// The modules that `make test` has time for.
-fn is_quick(module: &str) -> bool {
-    module.starts_with("test_p2p")
-        || module.starts_with("test_cco")
-        || module.starts_with("test_rma")
 }
 
 fn test_dir() -> Result<PathBuf> {

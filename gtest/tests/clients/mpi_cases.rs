@@ -39,7 +39,7 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial("ucc", launch, ucc));
     }
     for launch in launches(&[Mpi::OpenMpi5], &[2]) {
-        trials.extend(btl_uct_trials(launch));
+        trials.extend(btl_uct_trials(&launch));
     }
     let ring_of = |mpi| Launch::new(mpi, 3, Route::Tcp).set("UCX_TLS", "tcp,self");
     trials.push(trial("named_ring", ring_of(Mpi::Mpich4), named_ring));
@@ -106,30 +106,35 @@ fn ucc(tree: &Tree, launch: Launch) -> Result {
     Ok(())
 }
 
+fn btl_uct_trials(launch: &Launch) -> Vec<Trial> {
+    const FAIL_ON_UCX: [&str; 2] = ["datatypes", "put_and_get"];
+    let mut others = [TWO_SIDED, ONE_SIDED].concat();
+    others.retain(|case| !FAIL_ON_UCX.contains(case));
+
+    let name = format!("mpi::btl_uct::{launch}");
+    let mut trials = Vec::from(FAIL_ON_UCX.map(|case| {
+        let launch = launch.clone();
+        let check = move |tree: &Tree| btl_uct(tree, launch.clone(), &[case]);
+        long_test(format!("{name}::{case}"), || evidence::as_on_ucx(check))
+    }));
+    let launch = launch.clone();
+    trials.push(test(name, move || btl_uct(&Tree::under_test()?, launch, &others)));
+    trials
+}
+
 /// With no other BTL but `self`, ranks can only reach each other through the UCT API.
-fn btl_uct_trials(launch: Launch) -> Vec<Trial> {
-    let (transport, broken_on_ucx): (_, &[_]) = match launch.route {
-        Route::SharedMemory => ("posix", &["datatypes", "put_and_get"]),
-        Route::Tcp => ("tcp", &["datatypes", "put_and_get"]),
-    };
-    let launch = launch
+fn btl_uct(tree: &Tree, launch: Launch, cases: &[&str]) -> Result {
+    let transport = if launch.route == Route::Tcp { "tcp" } else { "posix" };
+    let mut launch = launch
         .set("OMPI_MCA_pml", "ob1")
         .set("OMPI_MCA_osc", "rdma")
         .set("OMPI_MCA_btl", "uct,self")
         .set("OMPI_MCA_btl_uct_memory_domains", transport)
         .set("OMPI_MCA_btl_uct_transports", transport);
-    let trial = |cases: Vec<&'static str>| {
-        let launch = launch.clone();
-        move |tree: &Tree| run(tree, &launch, &cases, 0).map(drop)
-    };
-
-    let mut sound = [TWO_SIDED, ONE_SIDED].concat();
-    sound.retain(|case| !broken_on_ucx.contains(case));
-    let check = trial(sound);
-    let sound = test(format!("mpi::btl_uct::{launch}"), move || check(&Tree::under_test()?));
-    let doubtful = broken_on_ucx.iter().map(|&case| {
-        let check = trial(vec![case]);
-        long_test(format!("mpi::btl_uct::{launch}::{case}"), || evidence::as_on_ucx(check))
-    });
-    [sound].into_iter().chain(doubtful).collect()
+    if !tree.is_rucx() {
+        // The BTL packs up to `am.max_zcopy` bytes into a buffered send, which UCX's TCP segments
+        // do not hold by default.
+        launch = launch.set("UCX_TCP_TX_SEG_SIZE", "64k").set("UCX_TCP_RX_SEG_SIZE", "64k");
+    }
+    run(tree, &launch, cases, 0).map(drop)
 }

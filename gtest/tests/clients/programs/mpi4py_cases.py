@@ -10,7 +10,7 @@ import unittest
 
 from mpi4py import MPI
 
-SECONDS_PER_CASE = 90
+SECONDS_PER_CASE = 60
 
 
 def report(line):
