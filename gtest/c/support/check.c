@@ -26,13 +26,14 @@ void check_register(const char *name, void (*body)(void))
 
 void check_fail(const char *file, int line, const char *format, ...)
 {
+    static _Thread_local char why[8192];
     va_list args;
     va_start(args, format);
-    fflush(stdout);
-    fprintf(stderr, "%s:%d: ", file, line);
-    vfprintf(stderr, format, args);
-    fputc('\n', stderr);
+    vsnprintf(why, sizeof(why), format, args);
     va_end(args);
+    fflush(stdout);
+    /* One write, so that the failures of two processes do not mix. */
+    fprintf(stderr, "%s:%d: %s\n", file, line, why);
     _exit(EXIT_FAILURE);
 }
 

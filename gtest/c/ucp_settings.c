@@ -1,0 +1,170 @@
+/* Settings, from the environment, from a file and from the program. */
+#include "fixture.h"
+
+static ucp_config_t *read_config(const char *prefix, const char *file)
+{
+    ucp_config_t *config;
+    CHECK_OK(ucp_config_read(prefix, file, &config));
+    return config;
+}
+
+static const char *printed(const ucp_config_t *config, ucs_config_print_flags_t flags)
+{
+    ucp_config_print(config, paper(), "the title", flags);
+    return reading();
+}
+
+/* Starts a context, releases the configuration, and describes the context. */
+static const char *resources_of(ucp_config_t *config)
+{
+    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = TAG};
+    ucp_context_h context;
+    CHECK_OK(ucp_init(&params, config, &context));
+    ucp_config_release(config);
+    ucp_context_print_info(context, paper());
+    ucp_cleanup(context);
+    return reading();
+}
+
+static const char *resources_with(const char *transports)
+{
+    setenv("UCX_TLS", transports, true);
+    return resources_of(read_config(NULL, NULL));
+}
+
+CASE(a_configuration_can_be_changed_printed_and_used)
+{
+    setenv("UCX_RNDV_THRESH", "12345", true);
+    ucp_config_t *config = read_config(NULL, NULL);
+    CHECK_OK(ucp_config_modify(config, "TLS", "self"));
+    const char *text = printed(config, UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HEADER);
+    CHECK_CONTAINS(text, "the title");
+    CHECK_CONTAINS(text, "UCX_TLS=self\n");
+    CHECK_CONTAINS(text, "12345");
+    size_t plain_size = strlen(text);
+    CHECK(strlen(printed(config, UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_DOC)) > plain_size);
+
+    capture_start();
+    CHECK_ERROR(ucp_config_modify(config, "RNDV_THRESH", "plenty"));
+    capture_end();
+    CHECK_CONTAINS(printed(config, UCS_CONFIG_PRINT_CONFIG), "12345");
+
+    text = resources_of(config);
+    CHECK_CONTAINS(text, "self/memory");
+    CHECK(strstr(text, "tcp/") == NULL && strstr(text, "posix/") == NULL);
+}
+
+CASE(a_prefixed_variable_wins)
+{
+    setenv("MINE_UCX_TLS", "self", true);
+    setenv("UCX_RNDV_THRESH", "12345", true);
+    ucp_config_t *config = read_config("MINE", NULL);
+    CHECK_CONTAINS(printed(config, UCS_CONFIG_PRINT_CONFIG), "TLS=self\n");
+    CHECK_CONTAINS(printed(config, UCS_CONFIG_PRINT_CONFIG), "12345");
+    ucp_config_release(config);
+}
+
+CASE(a_file_is_read_as_people_save_it_and_may_be_missing)
+{
+    only_on_rucx();
+    static const char text[] = "\xef\xbb\xbfUCX_TLS = Self\r\n\r\n# a comment\r\n";
+    char path[64];
+    FILE *file = tmpfile();
+    CHECK(file != NULL && fputs(text, file) >= 0 && fflush(file) == 0);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(file));
+    unsetenv("UCX_TLS");
+    const char *resources = resources_of(read_config(NULL, path));
+    CHECK(strstr(resources, "self/") != NULL && strstr(resources, "tcp/") == NULL);
+    fclose(file);
+    CHECK_CONTAINS(resources_of(read_config(NULL, path)), "tcp/");
+}
+
+CASE(transport_lists_have_aliases_and_negation)
+{
+    const char *text = resources_with("sm");
+    CHECK(strstr(text, "posix/") != NULL && strstr(text, "sysv/") != NULL);
+    CHECK(strstr(text, "tcp/") == NULL);
+    text = resources_with("^sm");
+    CHECK(strstr(text, "tcp/") != NULL && strstr(text, "posix/") == NULL);
+    text = resources_with("all");
+    CHECK(strstr(text, "tcp/") != NULL && strstr(text, "posix/") != NULL);
+    setenv("UCX_NET_DEVICES", "lo", true);
+    CHECK_CONTAINS(resources_with("tcp"), "tcp/lo");
+}
+
+CASE(case_and_spaces_do_not_matter)
+{
+    only_on_rucx();
+    setenv("UCX_RNDV_THRESH", " 8K\r\n", true);
+    const char *text = resources_with(" Self, TCP");
+    CHECK(strstr(text, "self/") != NULL && strstr(text, "tcp/") != NULL);
+    CHECK(strstr(text, "posix/") == NULL);
+}
+
+/* Sets one variable, and returns the log of a start that ends as `expected` says. */
+static const char *start_with(const char *name, const char *value, bool expected)
+{
+    only_on_rucx();
+    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = TAG};
+    ucp_config_t *config;
+    ucp_context_h context;
+    setenv(name, value, true);
+    capture_start();
+    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+    if (status == UCS_OK) {
+        status = ucp_init(&params, config, &context);
+        ucp_config_release(config);
+    }
+    if (status == UCS_OK) {
+        ucp_cleanup(context);
+    }
+    const char *log = capture_end();
+    if ((status == UCS_OK) != expected) {
+        FAIL("%s=%s gave \"%s\"\n%s", name, value, ucs_status_string(status), log);
+    }
+    unsetenv(name);
+    return log;
+}
+
+static void check_refusal(const char *name, const char *value, const char *valid_choice)
+{
+    const char *log = start_with(name, value, false);
+    CHECK_CONTAINS(log, "ERROR");
+    CHECK_CONTAINS(log, name);
+    CHECK_CONTAINS(log, value);
+    CHECK_CONTAINS(log, valid_choice);
+}
+
+CASE(an_unknown_transport_is_refused_with_the_choices)
+{
+    check_refusal("UCX_TLS", "pigeon", "posix");
+    CHECK_CONTAINS(start_with("UCX_TLS", "self,tpc", false), "tpc");
+}
+
+CASE(an_unknown_device_is_refused_with_the_choices)
+{
+    setenv("UCX_TLS", "tcp", true);
+    check_refusal("UCX_NET_DEVICES", "nic9", "lo");
+}
+
+CASE(a_malformed_value_is_refused_with_the_choices)
+{
+    check_refusal("UCX_RNDV_THRESH", "plenty", "auto");
+    check_refusal("UCX_RNDV_THRESH", "-1", "inf");
+    check_refusal("UCX_RNDV_THRESH", "99999999999999999999999", "inf");
+}
+
+CASE(a_misspelt_variable_gets_a_warning_with_the_nearest_name)
+{
+    const char *log = start_with("UCX_RNDV_TRESH", "8k", true);
+    CHECK_CONTAINS(log, "WARN");
+    CHECK_CONTAINS(log, "UCX_RNDV_TRESH");
+    CHECK_CONTAINS(log, "UCX_RNDV_THRESH");
+}
+
+CASE(a_setting_that_only_ucx_needs_is_accepted_in_silence)
+{
+    setenv("UCX_PROTO_ENABLE", "y", true);
+    setenv("UCX_IB_GID_INDEX", "3", true);
+    CHECK(strcmp(start_with("UCX_RC_MLX5_TM_ENABLE", "n", true), "") == 0);
+}
