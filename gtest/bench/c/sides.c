@@ -41,7 +41,8 @@ void give_way(void)
 static void read_siblings(int cpu, char *siblings)
 {
     char path[96];
-    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
+             cpu);
     FILE *file = fopen(path, "re");
     if (file == NULL || fgets(siblings, SIBLINGS_MAX, file) == NULL) {
         snprintf(siblings, SIBLINGS_MAX, "%d", cpu);
