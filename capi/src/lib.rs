@@ -11,5 +11,7 @@ mod macros;
 
 pub mod base;
 pub mod support;
+mod ucm;
 pub mod ucp;
+mod ucs;
 pub mod uct;

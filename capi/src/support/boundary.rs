@@ -17,6 +17,7 @@ pub fn init() {
         if let Err(error) = logging::init() {
             log::error!("{error}");
         }
+        crate::ucs::publish_log_settings();
     });
 }
 

@@ -1,0 +1,5 @@
+//! Memory events.
+
+mod calls;
+mod handlers;
+mod options;

@@ -1,0 +1,46 @@
+/* Passes printf arguments between clients, the library and log handlers. */
+#include <stdarg.h>
+#include <stdio.h>
+
+typedef int (*handler_t)(const char *file, unsigned line, const char *function, int level,
+                         const void *component, const char *format, va_list arguments);
+
+/* `Source` in src/ucs/logging.rs. */
+struct source {
+    const char *file;
+    unsigned line;
+    const char *function;
+    int level;
+    const void *component;
+};
+
+void ucs_log_dispatchv(const char *file, unsigned line, const char *function, int level,
+                       void *component, const char *format, va_list arguments);
+
+void rucx_log_dispatch(const char *file, unsigned line, const char *function, int level,
+                       void *component, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    ucs_log_dispatchv(file, line, function, level, component, format, arguments);
+    va_end(arguments);
+}
+
+void rucx_log_fatal_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+}
+
+int rucx_call_log_handler(handler_t handler, const struct source *source, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int verdict = handler(source->file, source->line, source->function, source->level,
+                          source->component, format, arguments);
+    va_end(arguments);
+    return verdict;
+}
