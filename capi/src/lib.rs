@@ -10,6 +10,8 @@
 mod macros;
 
 pub mod base;
+#[allow(dead_code)]
+mod registry;
 pub mod support;
 mod ucm;
 pub mod ucp;
