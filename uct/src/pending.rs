@@ -23,6 +23,11 @@ impl<T> Pending<T> {
         !self.running.get() && self.waiting.with(|waiting| waiting.is_empty())
     }
 
+    /// Not counting an item that is running.
+    pub fn len(&self) -> usize {
+        self.waiting.with(|waiting| waiting.len())
+    }
+
     #[inline]
     pub fn push(&self, item: T) {
         self.waiting.with(|waiting| waiting.push_back(item));
@@ -36,7 +41,7 @@ impl<T> Pending<T> {
             return 0;
         }
         let mut finished = 0;
-        for _ in 0..self.waiting.with(|waiting| waiting.len()) {
+        for _ in 0..self.len() {
             let Some(item) = self.waiting.with(VecDeque::pop_front) else { break };
             if let Some(item) = run(item) {
                 self.waiting.with(|waiting| waiting.push_front(item));

@@ -1,0 +1,106 @@
+//! A worker's address, and the list of named byte strings that keys are made of too.
+
+use ucs::sealed::Format;
+use ucs::{Result, error};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::wire;
+
+/// A transport's address or a domain's key, under its name.
+pub(crate) struct Entry<'a> {
+    pub(crate) name: &'a str,
+    /// Which of its owner's ifaces or domains this is.
+    pub(crate) number: u8,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
+        let length =
+            |bytes: &[u8]| u8::try_from(bytes.len()).expect("transports keep to 255 bytes");
+        out.extend([self.number, length(self.name.as_bytes()), length(self.bytes)]);
+        out.extend(self.name.as_bytes().iter().chain(self.bytes));
+    }
+
+    /// Reads entries until the bytes run out or stop making sense.
+    pub(crate) fn parse_all(mut list: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (&[number, name_length, length], rest) = list.split_first_chunk()?;
+            let (name, rest) = rest.split_at_checked(name_length.into())?;
+            let (bytes, rest) = rest.split_at_checked(length.into())?;
+            list = rest;
+            Some(Self { name: str::from_utf8(name).ok()?, number, bytes })
+        })
+    }
+}
+
+/// All that a peer needs to reach a worker. Holding it is the permission to talk to that worker.
+#[derive(Clone)]
+pub struct Address {
+    worker_id: u64,
+    entries: Box<[u8]>,
+}
+
+impl Address {
+    /// For reading an address whose length is not known.
+    pub const FORMAT: Format =
+        Format { magic: *b"rucx", version: wire::VERSION, what: "worker address" };
+
+    pub(crate) fn new<'a>(worker_id: u64, entries: impl Iterator<Item = Entry<'a>>) -> Self {
+        let mut list = Vec::new();
+        entries.for_each(|entry| entry.emit(&mut list));
+        Self { worker_id, entries: list.into() }
+    }
+
+    pub fn parse(packed: &[u8]) -> Result<Self> {
+        let (worker_id, entries) = u64::read_from_prefix(Self::FORMAT.open(packed)?)
+            .map_err(|_| error!(INVALID_PARAM, "the worker address names no worker"))?;
+        Ok(Self { worker_id, entries: entries.into() })
+    }
+
+    pub fn pack(&self) -> Result<Vec<u8>> {
+        Self::FORMAT.seal(&[self.worker_id.as_bytes(), &self.entries].concat())
+    }
+
+    pub fn worker_id(&self) -> u64 {
+        self.worker_id
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        Entry::parse_all(&self.entries)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> Vec<u8> {
+        let entries = [("posix", 1, &b"abc"[..]), ("tcp", 4, &b""[..])];
+        let entries =
+            entries.into_iter().map(|(name, number, bytes)| Entry { name, number, bytes });
+        Address::new(77, entries).pack().unwrap()
+    }
+
+    #[test]
+    fn an_address_comes_back_whole() {
+        let address = Address::parse(&sample()).unwrap();
+        let entries: Vec<_> =
+            address.entries().map(|entry| (entry.name, entry.number, entry.bytes)).collect();
+        assert_eq!(address.worker_id(), 77);
+        assert_eq!(entries, [("posix", 1, &b"abc"[..]), ("tcp", 4, &b""[..])]);
+    }
+
+    #[test]
+    fn every_cut_and_every_flipped_bit_is_refused() {
+        let packed = sample();
+        for index in 0..packed.len() {
+            assert!(Address::parse(&packed[..index]).is_err());
+            for bit in 0..8 {
+                let mut flipped = packed.clone();
+                flipped[index] ^= 1 << bit;
+                assert!(Address::parse(&flipped).is_err());
+            }
+        }
+    }
+}

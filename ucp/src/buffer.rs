@@ -1,0 +1,362 @@
+//! The user's memory, in any datatype, seen as a run of bytes.
+//!
+//! A generic datatype is user code: it runs when a buffer is made, copied or dropped.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use ucs::{Result, Status, error};
+use uct::{Loan, Window};
+
+/// Laid out as `ucp_dt_iov_t`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct IoVec {
+    pub buffer: *mut c_void,
+    pub length: usize,
+}
+
+/// Laid out as `ucp_generic_dt_ops_t`. A datatype that is only sent, or only received, may lack
+/// the functions of the other direction.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct GenericOps {
+    pub start_pack: Option<unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void>,
+    pub start_unpack: Option<unsafe extern "C" fn(*mut c_void, *mut c_void, usize) -> *mut c_void>,
+    pub packed_size: Option<unsafe extern "C" fn(*mut c_void) -> usize>,
+    pub pack: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void, usize) -> usize>,
+    pub unpack: Option<unsafe extern "C" fn(*mut c_void, usize, *const c_void, usize) -> Status>,
+    pub finish: Option<unsafe extern "C" fn(*mut c_void)>,
+}
+
+/// A datatype that the user packs and unpacks. Operations keep it alive.
+pub struct Generic {
+    pub ops: GenericOps,
+    pub context: *mut c_void,
+}
+
+// SAFETY: it is only data here. Whoever makes a buffer from it answers for calling it.
+unsafe impl Send for Generic {}
+// SAFETY: as above.
+unsafe impl Sync for Generic {}
+
+struct Buffer {
+    /// The bytes, the array of parts, or the generic datatype's state.
+    start: NonNull<u8>,
+    length: usize,
+    shape: Shape,
+}
+
+enum Shape {
+    Contiguous,
+    /// With the part last visited and its offset, since visits come in order.
+    Parts {
+        index: u32,
+        offset: usize,
+    },
+    Generic(Arc<Generic>, *mut c_void),
+}
+
+impl Buffer {
+    #[inline]
+    fn contiguous(start: *mut u8, length: usize) -> Self {
+        let start = NonNull::new(start).unwrap_or(NonNull::dangling());
+        Self { start, length, shape: Shape::Contiguous }
+    }
+
+    fn parts(parts: &[IoVec]) -> Result<Self> {
+        let lengths = parts.iter().try_fold(0usize, |sum, part| sum.checked_add(part.length));
+        let length = lengths.filter(|_| u32::try_from(parts.len()).is_ok()).ok_or_else(|| {
+            error!(INVALID_PARAM, "an iov has over 2^32 parts, or their lengths overflow")
+        })?;
+        Ok(match parts {
+            [only] => Self::contiguous(only.buffer.cast(), length),
+            _ => {
+                let shape = Shape::Parts { index: 0, offset: 0 };
+                Self { start: NonNull::from(parts).cast(), length, shape }
+            }
+        })
+    }
+
+    /// `start` is `None` if the datatype lacks a function that this direction needs.
+    unsafe fn generic(
+        datatype: &Arc<Generic>,
+        start: Option<impl FnOnce() -> *mut c_void>,
+    ) -> Result<Self> {
+        let (start, packed_size) = start.zip(datatype.ops.packed_size).ok_or_else(|| {
+            error!(INVALID_PARAM, "the generic datatype lacks a function that this operation needs")
+        })?;
+        let state = start();
+        // SAFETY: by the caller's promise.
+        let length = unsafe { packed_size(state) };
+        Ok(Self {
+            start: NonNull::dangling(),
+            length,
+            shape: Shape::Generic(Arc::clone(datatype), state),
+        })
+    }
+
+    /// Calls `visit(memory, bytes done, bytes here)` for each stretch of an iov in the range.
+    fn visit_parts(
+        &mut self,
+        at: usize,
+        length: usize,
+        mut visit: impl FnMut(*mut u8, usize, usize),
+    ) {
+        let Shape::Parts { index, offset } = &mut self.shape else { return };
+        assert!(at <= self.length && length <= self.length - at);
+        if at < *offset {
+            (*index, *offset) = (0, 0);
+        }
+        let mut done = 0;
+        while done < length {
+            // SAFETY: the range is inside the parts' total, so this part exists.
+            let part = unsafe { self.start.cast::<IoVec>().add(*index as usize).read() };
+            let skip = at + done - *offset;
+            if skip < part.length {
+                let here = (part.length - skip).min(length - done);
+                visit(part.buffer.cast::<u8>().wrapping_add(skip), done, here);
+                done += here;
+            } else {
+                (*index, *offset) = (*index + 1, *offset + part.length);
+            }
+        }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Shape::Generic(datatype, state) = &self.shape {
+            // SAFETY: by the promise with which the buffer was made.
+            datatype.ops.finish.inspect(|finish| unsafe { finish(*state) });
+        }
+    }
+}
+
+/// What an operation sends.
+///
+/// Each constructor takes this promise: the memory, and an iov's array, stay valid and unchanged
+/// until the operation completes or its worker is destroyed; and a generic datatype's functions
+/// may be called on it until then.
+pub struct Source(Buffer);
+
+impl Source {
+    /// # Safety
+    /// See the type.
+    #[inline]
+    pub unsafe fn contiguous(start: *const u8, length: usize) -> Self {
+        Self(Buffer::contiguous(start.cast_mut(), length))
+    }
+
+    /// # Safety
+    /// See the type.
+    pub unsafe fn parts(parts: &[IoVec]) -> Result<Self> {
+        Buffer::parts(parts).map(Self)
+    }
+
+    /// # Safety
+    /// See the type.
+    pub unsafe fn generic(
+        datatype: &Arc<Generic>,
+        buffer: *const c_void,
+        count: usize,
+    ) -> Result<Self> {
+        let start = datatype.ops.pack.and(datatype.ops.start_pack);
+        // SAFETY: by the caller's promise.
+        unsafe {
+            let start = start.map(|start| move || start(datatype.context, buffer, count));
+            Buffer::generic(datatype, start).map(Self)
+        }
+    }
+
+    #[inline]
+    pub fn length(&self) -> usize {
+        self.0.length
+    }
+
+    #[inline]
+    pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
+        let Buffer { start, length, ref shape } = self.0;
+        // SAFETY: by the constructor's promise.
+        matches!(shape, Shape::Contiguous)
+            .then(|| unsafe { std::slice::from_raw_parts(start.as_ptr(), length) })
+    }
+
+    /// The engine completes a request only after a flush has ended its loans.
+    pub(crate) fn loan(&self, offset: usize, length: usize) -> Option<Loan> {
+        // SAFETY: the constructor's promise holds until the request completes.
+        self.as_bytes().map(|bytes| unsafe { Loan::new(&bytes[offset..offset + length]) })
+    }
+
+    /// The engine ends a registration before it completes the request.
+    pub(crate) fn window(&self) -> Option<Window> {
+        // SAFETY: as in `loan`.
+        self.as_bytes()
+            .map(|bytes| unsafe { Window::new(bytes.as_ptr().expose_provenance(), bytes.len()) })
+    }
+
+    /// Copies from `offset` on, and returns how much. Only a generic datatype may stop short of
+    /// filling `room`, to end on a whole element.
+    #[inline]
+    pub(crate) fn read(&mut self, offset: usize, room: &mut [u8]) -> usize {
+        if let Some(bytes) = self.as_bytes() {
+            ucs::copy::bytes(room, &bytes[offset..offset + room.len()]);
+            return room.len();
+        }
+        self.gather(offset, room)
+    }
+
+    fn gather(&mut self, offset: usize, room: &mut [u8]) -> usize {
+        let (into, length) = (room.as_mut_ptr(), room.len());
+        // SAFETY: by the constructor's promise.
+        unsafe {
+            match &self.0.shape {
+                Shape::Generic(..) if length == 0 => 0,
+                Shape::Generic(datatype, state) => datatype
+                    .ops
+                    .pack
+                    .map_or(0, |pack| pack(*state, offset, into.cast(), length).min(length)),
+                _ => {
+                    let copy = |from: *mut u8, done, here| {
+                        ucs::copy::overlapping(from, into.add(done), here)
+                    };
+                    self.0.visit_parts(offset, length, copy);
+                    length
+                }
+            }
+        }
+    }
+
+    /// Fills `room` from `offset` on, unless a generic datatype gives up.
+    pub(crate) fn read_fully(&mut self, offset: usize, room: &mut [u8]) -> usize {
+        let mut done = 0;
+        while done < room.len() {
+            match self.read(offset + done, &mut room[done..]) {
+                0 => break,
+                more => done += more,
+            }
+        }
+        done
+    }
+}
+
+/// Where an operation receives. Its constructors take the promise of [`Source`], for memory that
+/// nobody else reads or writes.
+pub struct Sink(Buffer);
+
+impl Sink {
+    /// # Safety
+    /// See the type.
+    #[inline]
+    pub unsafe fn contiguous(start: *mut u8, length: usize) -> Self {
+        Self(Buffer::contiguous(start, length))
+    }
+
+    /// # Safety
+    /// See the type.
+    pub unsafe fn parts(parts: &[IoVec]) -> Result<Self> {
+        Buffer::parts(parts).map(Self)
+    }
+
+    /// # Safety
+    /// See the type.
+    pub unsafe fn generic(
+        datatype: &Arc<Generic>,
+        buffer: *mut c_void,
+        count: usize,
+    ) -> Result<Self> {
+        let start = datatype.ops.unpack.and(datatype.ops.start_unpack);
+        // SAFETY: by the caller's promise.
+        unsafe {
+            let start = start.map(|start| move || start(datatype.context, buffer, count));
+            Buffer::generic(datatype, start).map(Self)
+        }
+    }
+
+    #[inline]
+    pub fn length(&self) -> usize {
+        self.0.length
+    }
+
+    pub(crate) fn is_generic(&self) -> bool {
+        matches!(self.0.shape, Shape::Generic(..))
+    }
+
+    #[inline]
+    pub(crate) fn as_bytes(&mut self) -> Option<&mut [u8]> {
+        let Buffer { start, length, ref shape } = self.0;
+        // SAFETY: by the constructor's promise.
+        matches!(shape, Shape::Contiguous)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), length) })
+    }
+
+    /// Copies `bytes`, which must fit, to `offset`. Only a generic datatype can fail.
+    #[inline]
+    pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) -> Status {
+        if let Some(room) = self.as_bytes() {
+            ucs::copy::bytes(&mut room[offset..offset + bytes.len()], bytes);
+            return Status::OK;
+        }
+        self.scatter(offset, bytes)
+    }
+
+    fn scatter(&mut self, offset: usize, bytes: &[u8]) -> Status {
+        let (from, length) = (bytes.as_ptr(), bytes.len());
+        // SAFETY: by the constructor's promise.
+        unsafe {
+            match &self.0.shape {
+                Shape::Generic(..) if length == 0 => Status::OK,
+                Shape::Generic(datatype, state) => {
+                    let unpacked = datatype
+                        .ops
+                        .unpack
+                        .map(|unpack| unpack(*state, offset, from.cast(), length));
+                    unpacked.filter(|status| status.is_error()).unwrap_or(Status::OK)
+                }
+                _ => {
+                    let copy =
+                        |into, done, here| ucs::copy::overlapping(from.add(done), into, here);
+                    self.0.visit_parts(offset, length, copy);
+                    Status::OK
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::tag::seeded())]
+
+        #[test]
+        fn an_iov_reads_and_writes_as_its_parts_joined(
+            mut parts in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..9), 0..7),
+            ranges in prop::collection::vec((0..50usize, 0..50usize), 1..6),
+        ) {
+            let mut joined = parts.concat();
+            let iov: Vec<IoVec> = parts
+                .iter_mut()
+                .map(|part| IoVec { buffer: part.as_mut_ptr().cast(), length: part.len() })
+                .collect();
+            // SAFETY: the parts outlive both, which are used in turn.
+            let (mut source, mut sink) = unsafe { (Source::parts(&iov)?, Sink::parts(&iov)?) };
+            for (a, b) in ranges {
+                let range = a.min(b).min(joined.len())..a.max(b).min(joined.len());
+                let mut read = vec![0; range.len()];
+                prop_assert_eq!(source.read(range.start, &mut read), read.len());
+                prop_assert_eq!(&read, &joined[range.clone()]);
+                joined[range.clone()].reverse();
+                prop_assert_eq!(sink.write(range.start, &joined[range]), Status::OK);
+            }
+            prop_assert_eq!(parts.concat(), joined);
+        }
+    }
+}

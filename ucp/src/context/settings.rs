@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use ucs::config::{AllowList, Auto, Declaration, Size, Value};
+use uct::{DeviceKind, Registry};
+
+ucs::settings! {
+    /// The engine's settings.
+    pub struct Settings {
+        /// The transports to use: names or aliases (sm, shm, mm), or after ^ those to leave out.
+        pub tls: AllowList = ("TLS", "all"),
+        /// The network devices to use, or after ^ those to leave out.
+        pub net_devices: AllowList = ("NET_DEVICES", "all"),
+        /// The devices to use between processes on one host.
+        pub shm_devices: AllowList = ("SHM_DEVICES", "all"),
+        /// The devices to use from a worker to itself.
+        pub self_devices: AllowList = ("SELF_DEVICES", "all"),
+        /// The size from which a message waits at the sender until its receive is posted. That
+        /// costs a round trip, and spares the receiver from holding and copying it.
+        pub rndv_thresh: ByDistance = ("RNDV_THRESH", "auto"),
+        /// How a waiting message moves on one host. am: both sides copy, through shared memory.
+        /// get_zcopy: the receiver reads it, where it can. auto: as am, but the receiver reads
+        /// what a busy sender has not yet sent.
+        pub rndv_scheme: RendezvousScheme = ("RNDV_SCHEME", "auto"),
+        /// The size from which a transport that can do so sends straight from the user's buffer.
+        pub zcopy_thresh: Auto<Size> = ("ZCOPY_THRESH", "auto"),
+        /// How often to look whether peers on this host still exist.
+        pub keepalive_interval: Duration = ("KEEPALIVE_INTERVAL", "500ms"),
+    }
+}
+
+ucs::choice! {
+    pub enum RendezvousScheme {
+        Auto = "auto",
+        Read = "get_zcopy" | "get_ppln" | "rkey_ptr",
+        Push = "am" | "put_zcopy" | "put_ppln",
+    }
+}
+
+/// One size for peers on this host, and one for the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ByDistance {
+    intra: Option<usize>,
+    inter: Option<usize>,
+}
+
+impl ByDistance {
+    pub(crate) fn over(self, device: DeviceKind) -> Option<usize> {
+        if device == DeviceKind::Network { self.inter } else { self.intra }
+    }
+}
+
+impl Value for ByDistance {
+    const SYNTAX: &'static str = "a size, auto or inf; or intra:SIZE,inter:SIZE";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (mut intra, mut inter, mut either) = (None, None, None);
+        for item in ucs::config::clean(text).split(',') {
+            let (which, size) = item.split_once(':').unwrap_or(("", item));
+            let place = match which.trim().to_ascii_lowercase().as_str() {
+                "" => &mut either,
+                "intra" => &mut intra,
+                "inter" => &mut inter,
+                _ => return Err(ucs::config::expected::<Self>()),
+            };
+            *place = Some(Auto::<Size>::parse(size).map_err(|_| ucs::config::expected::<Self>())?);
+        }
+        let size = |own: Option<Auto<Size>>| own.or(either)?.given().map(|size| size.0);
+        Ok(Self { intra: size(intra), inter: size(inter) })
+    }
+}
+
+/// Every setting that a process with these transports reads.
+pub fn declared_settings(registry: &Registry) -> Vec<Declaration> {
+    [ucs::logging::DECLARED, Settings::DECLARED, &registry.settings()].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_threshold_is_for_both_distances_unless_it_names_one() {
+        let parse = |text| ByDistance::parse(text).map(|sizes| (sizes.intra, sizes.inter));
+        assert_eq!(parse("auto"), Ok((None, None)));
+        assert_eq!(parse(" 8K\r"), Ok((Some(8192), Some(8192))));
+        assert_eq!(parse("Intra:1k, inter:auto"), Ok((Some(1024), None)));
+        assert_eq!(parse("inter:inf,64"), Ok((Some(64), Some(usize::MAX))));
+        assert!(parse("far:1k").is_err() && parse("8 apples").is_err());
+    }
+}

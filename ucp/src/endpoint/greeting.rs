@@ -1,0 +1,124 @@
+//! How the two sides of a pair find each other, with no round trip.
+//!
+//! Each side works out both names by itself. Before a side first uses its name it says hello, on
+//! the ordered lane, with the address that replies need.
+
+use ucs::{Result, Status};
+use uct::Sent;
+use zerocopy::IntoBytes;
+
+use super::{CloseMode, Endpoint};
+use crate::protocol::{Protocol, Work};
+use crate::wire::{self, Frame, Head};
+use crate::{Address, Worker};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Names {
+    pub(super) own: u64,
+    pub(super) peer: u64,
+    /// Made through a listener: closing one side is an error on the other.
+    pub(super) connected: bool,
+}
+
+impl Names {
+    pub(super) fn connected(connection: u64, is_client: bool) -> Self {
+        let own = connection ^ u64::from(is_client);
+        Self { own, peer: own ^ 1, connected: true }
+    }
+}
+
+/// Worker ids are random, so names are too.
+fn name(from_worker: u64, to_worker: u64, serial: u64) -> u64 {
+    from_worker.wrapping_add(to_worker.wrapping_mul(0x9e37_79b9_7f4a_7c15)).wrapping_add(serial)
+}
+
+impl Worker {
+    pub(super) fn next_names(&self, peer_id: u64, no_loopback: bool) -> Names {
+        let serial = self.endpoints_made.with(|made| made.get(&peer_id).copied().unwrap_or(0));
+        let peer_serial = serial ^ u64::from(no_loopback && peer_id == self.id());
+        Names {
+            own: name(self.id(), peer_id, serial),
+            peer: name(peer_id, self.id(), peer_serial),
+            connected: false,
+        }
+    }
+
+    pub(super) fn count_endpoint_to(&self, peer_id: u64) {
+        self.endpoints_made.with(|made| *made.entry(peer_id).or_default() += 1);
+    }
+
+    pub(crate) fn on_hello(&self, hello: wire::Hello, address: &[u8]) -> Result<()> {
+        let address = Address::parse(address)?;
+        let names = Names { own: hello.to, peer: hello.from, connected: hello.connected != 0 };
+        let endpoint = self.endpoint_from(names.peer).unwrap_or_else(|| self.new_endpoint(names));
+        endpoint.peer_announced.set(true);
+        if let Err(error) = endpoint.resolve(&address) {
+            // What the peer sends still arrives. Only what needs an answer fails.
+            endpoint.fail(error);
+        } else if names.connected && !endpoint.is_held() {
+            // Our side was closed before the peer's came up.
+            _ = endpoint.close(CloseMode::Force, &crate::Options::default());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn on_goodbye(&self, goodbye: wire::Goodbye) {
+        let Some(endpoint) = self.endpoint_from(goodbye.from) else { return };
+        endpoint.peer_announced.set(false);
+        if endpoint.names.connected {
+            endpoint.fail(ucs::error!(CONNECTION_RESET, "the peer closed the connection"));
+        } else if goodbye.aborted != 0 {
+            endpoint.void_peer_sends();
+        }
+        endpoint.release_if_unused();
+    }
+}
+
+impl Endpoint {
+    /// To be called before anything is submitted to the ordered queue.
+    #[inline]
+    pub(crate) fn begin_sending(&self) -> Result<()> {
+        self.check_usable()?;
+        self.announce();
+        Ok(())
+    }
+
+    pub(super) fn announce(&self) {
+        if !self.announced.replace(true) {
+            self.submit(Greeting::Hello);
+        }
+    }
+
+    pub(super) fn say_goodbye(&self, aborted: bool) {
+        // A connected peer waits for one, whether or not it has heard from us.
+        if self.announced.replace(false) || self.names.connected {
+            self.submit(Greeting::Goodbye { aborted });
+        }
+    }
+}
+
+pub(crate) enum Greeting {
+    Hello,
+    Goodbye { aborted: bool },
+}
+
+impl Protocol for Greeting {
+    fn advance(self, endpoint: &Endpoint) -> Option<Work> {
+        let Names { own: from, peer: to, connected } = endpoint.names;
+        let sent = match self {
+            Self::Hello => {
+                let head = wire::Hello { from, to, connected: connected.into() };
+                let address = endpoint.worker().packed_address();
+                endpoint.transmit(wire::Hello::ID, head.as_bytes(), &[], address.len(), |room| {
+                    room.copy_from_slice(address);
+                    room.len()
+                })
+            }
+            Self::Goodbye { aborted } => endpoint
+                .transmit_frame(&Frame::new(wire::Goodbye { from, aborted: aborted.into() })),
+        };
+        (sent == Sent::Full).then(|| self.into())
+    }
+
+    fn abort(self, _: Status) {}
+}

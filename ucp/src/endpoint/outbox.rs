@@ -1,0 +1,270 @@
+//! What an endpoint has yet to send, and what it waits to hear has left.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use ucs::{Lent, Result, Status};
+use uct::{Pending, Sent};
+
+use super::Endpoint;
+use crate::protocol::{Protocol, Scheme, Work};
+use crate::request::Request;
+use crate::rma::Flush;
+use crate::wire::{Frame, Head};
+use crate::{Immediacy, Options, Outcome, Started};
+
+/// Which sends may bypass the queues. Both limits are zero while anything must go first.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Gate {
+    pub(crate) short_below: usize,
+    pub(crate) packed_below: usize,
+}
+
+/// Three queues, so that the peer never waits for an answer behind something of ours that waits
+/// for the peer.
+#[derive(Default)]
+pub(super) struct Outbox {
+    gate: Cell<Gate>,
+    /// Small answers. They go first.
+    notices: Pending<Work>,
+    /// What our user started, in the order of the calls.
+    ordered: Pending<Work>,
+    /// Data that the peer has asked for.
+    replies: Pending<Work>,
+    /// The last two take turns to go first.
+    replies_first: Cell<bool>,
+    /// The worker will advance this endpoint in its next turn.
+    scheduled: Cell<bool>,
+    /// One for each flush of the lane that has not completed, oldest first.
+    leaving: Lent<VecDeque<Leaving>>,
+}
+
+impl Outbox {
+    pub(super) fn is_empty(&self) -> bool {
+        self.notices.is_empty() && self.ordered.is_empty() && self.replies.is_empty()
+    }
+}
+
+enum Leaving {
+    Request(Request, Outcome),
+    Flush(Rc<Flush>),
+    Nobody,
+}
+
+impl Leaving {
+    fn end(self, status: Status) {
+        match self {
+            Self::Request(request, outcome) if status == Status::OK => request.complete(outcome),
+            Self::Request(request, outcome) => request.complete(Outcome { status, ..outcome }),
+            Self::Flush(flush) => flush.arrive(status),
+            Self::Nobody => {}
+        }
+    }
+}
+
+impl Endpoint {
+    #[inline]
+    pub(crate) fn gate(&self) -> Gate {
+        self.outbox.gate.get()
+    }
+
+    /// Queues the user's work, and does as much of it now as there is room for.
+    pub(crate) fn submit(&self, work: impl Into<Work>) {
+        self.outbox.gate.take();
+        self.mark_unsettled();
+        self.enqueue(&self.outbox.ordered, work.into());
+    }
+
+    pub(crate) fn submit_reply(&self, work: impl Into<Work>) {
+        self.enqueue(&self.outbox.replies, work.into());
+    }
+
+    pub(crate) fn submit_notice(&self, notice: Notice) {
+        self.enqueue(&self.outbox.notices, notice.into());
+    }
+
+    pub(crate) fn notify(&self, head: impl Head) {
+        self.submit_notice(Notice::new(Frame::new(head)));
+    }
+
+    fn enqueue(&self, queue: &Pending<Work>, work: Work) {
+        let first = queue.is_empty();
+        queue.push(work);
+        if first {
+            let this = self.share();
+            this.run(queue);
+            this.review();
+        } else {
+            // If its queue is being run, nothing else says that this work has not been tried.
+            self.worker.stay_awake();
+            self.review();
+        }
+    }
+
+    fn run(&self, queue: &Pending<Work>) -> u32 {
+        queue.dispatch(|work| match self.failure() {
+            None => work.advance(self),
+            Some(status) => {
+                work.abort(status);
+                None
+            }
+        })
+    }
+
+    /// Runs all three queues, and returns how much work it finished.
+    pub(crate) fn advance(&self) -> u32 {
+        let Outbox { notices, ordered, replies, replies_first, .. } = &self.outbox;
+        let turns = match replies_first.replace(!replies_first.get()) {
+            true => [notices, replies, ordered],
+            false => [notices, ordered, replies],
+        };
+        let finished =
+            turns.into_iter().filter(|queue| !queue.is_empty()).map(|queue| self.run(queue)).sum();
+        self.review();
+        finished
+    }
+
+    /// For the worker, when the endpoint's turn has come.
+    pub(crate) fn take_turn(&self) -> u32 {
+        self.outbox.scheduled.set(false);
+        self.advance()
+    }
+
+    /// Opens the gate if nothing waits, and asks for a turn if something does.
+    fn review(&self) {
+        if self.outbox.ordered.is_empty()
+            && self.announced.get()
+            && self.failure().is_none()
+            && let Some(plan) = self.plan()
+        {
+            self.outbox.gate.set(Gate {
+                short_below: plan.contiguous.first_beyond(&[Scheme::Short]),
+                packed_below: plan.contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]),
+            });
+        }
+        if !self.outbox.is_empty() && !self.outbox.scheduled.replace(true) {
+            self.worker.schedule(self.share());
+        }
+    }
+
+    /// Whether all that the user has sent has left.
+    pub(crate) fn has_sent_everything(&self) -> bool {
+        self.outbox.ordered.is_empty() && self.outbox.leaving.with(|leaving| leaving.is_empty())
+    }
+
+    /// A goodbye may wait for room, and so for the peer's progress, but nobody waits for it.
+    pub(crate) fn is_only_saying_goodbye(&self) -> bool {
+        !self.announced.get()
+            && self.outbox.ordered.len() <= 1
+            && self.outbox.leaving.with(|leaving| leaving.is_empty())
+            && !self.rma.is_outstanding()
+    }
+
+    /// Completes a request whose last send got the answer `sent`.
+    pub(crate) fn complete_after(&self, sent: Sent, request: Request, outcome: Outcome) {
+        match sent {
+            Sent::Queued => self.when_left(Leaving::Request(request, outcome)),
+            _ => request.complete(outcome),
+        }
+    }
+
+    pub(crate) fn arrive_when_left(&self, flush: Rc<Flush>) {
+        self.when_left(Leaving::Flush(flush));
+    }
+
+    /// For a send that bypassed the queues, and that the transport has copied but not sent.
+    #[inline(never)]
+    pub(crate) fn wait_until_left(&self, options: &Options) -> Result<Started> {
+        if options.immediacy == Immediacy::Required {
+            // It cannot be taken back, and its buffer is free. A flush still waits for it.
+            self.when_left(Leaving::Nobody);
+            return Ok(Started::OK);
+        }
+        self.worker.start(options, |request| self.when_left(Leaving::Request(request, Outcome::OK)))
+    }
+
+    fn when_left(&self, waiter: Leaving) {
+        if self.flush_lane() == Sent::Done {
+            return waiter.end(self.failure().unwrap_or(Status::OK));
+        }
+        self.mark_unsettled();
+        // Nothing else may hold a closed endpoint, whose lane must live to report this.
+        self.outbox.leaving.with(|leaving| leaving.push_back(waiter));
+        self.worker
+            .draining
+            .with(|draining| _ = draining.entry(self.key).or_insert_with(|| self.share()));
+    }
+
+    pub(crate) fn on_lane_flushed(&self) {
+        let (waiter, is_last) =
+            self.outbox.leaving.with(|leaving| (leaving.pop_front(), leaving.is_empty()));
+        if is_last {
+            drop(self.worker.draining.with(|draining| draining.remove(&self.key)));
+        }
+        waiter.into_iter().for_each(|waiter| waiter.end(Status::OK));
+    }
+
+    /// Ends the waits on a lane that has been closed, and says whether there were any.
+    pub(super) fn abort_leaving(&self, status: Status) -> bool {
+        let waiters = self.outbox.leaving.with(std::mem::take);
+        drop(self.worker.draining.with(|draining| draining.remove(&self.key)));
+        let any = !waiters.is_empty();
+        waiters.into_iter().for_each(|waiter| waiter.end(status));
+        any
+    }
+
+    /// Aborts what the user has queued, and says whether there was any. Greetings stay.
+    pub(super) fn abort_ordered(&self, status: Status) -> bool {
+        self.outbox.gate.take();
+        let (greetings, work): (Vec<_>, Vec<_>) = self
+            .outbox
+            .ordered
+            .purge()
+            .into_iter()
+            .partition(|work| matches!(work, Work::Greeting(_)));
+        greetings.into_iter().for_each(|greeting| self.outbox.ordered.push(greeting));
+        let any = !work.is_empty();
+        work.into_iter().for_each(|work| work.abort(status));
+        any
+    }
+
+    /// Drops everything, and runs no callback.
+    pub(super) fn discard_outbox(&self) {
+        let Outbox { gate, notices, ordered, replies, leaving, .. } = &self.outbox;
+        gate.take();
+        drop(([notices, ordered, replies].map(Pending::purge), leaving.with(std::mem::take)));
+    }
+}
+
+/// One small message to the peer, and perhaps a receive that is over once it has left.
+pub(crate) struct Notice {
+    frame: Frame,
+    then: Option<(Request, Outcome)>,
+}
+
+impl Notice {
+    pub(crate) fn new(frame: Frame) -> Self {
+        Self { frame, then: None }
+    }
+
+    pub(crate) fn then_complete(frame: Frame, completion: (Request, Outcome)) -> Self {
+        Self { frame, then: Some(completion) }
+    }
+}
+
+impl Protocol for Notice {
+    fn advance(self, endpoint: &Endpoint) -> Option<Work> {
+        match (endpoint.transmit_frame(&self.frame), self.then) {
+            (Sent::Full, then) => return Some(Self { then, ..self }.into()),
+            (sent, Some((request, outcome))) => endpoint.complete_after(sent, request, outcome),
+            (_, None) => {}
+        }
+        None
+    }
+
+    /// The receive has its data, whatever became of the sender.
+    fn abort(self, _: Status) {
+        self.then.into_iter().for_each(|(request, outcome)| request.complete(outcome));
+    }
+}

@@ -1,0 +1,137 @@
+//! Keys: a region's id and bounds, and what each domain needs to reach it directly.
+
+use std::cmp::Ordering;
+
+use ucs::sealed::Format;
+use ucs::{Result, bail, error};
+use uct::{Domain, DomainCapabilities, Region, Window};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::Access;
+use crate::Endpoint;
+use crate::address::Entry;
+
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub(super) struct KeyHead {
+    pub(super) id: u64,
+    pub(super) start: u64,
+    length: u64,
+    access: u32,
+    imported: u32,
+}
+
+impl KeyHead {
+    pub(super) fn new(window: &Window, access: Access) -> Self {
+        let (start, length) = (window.address() as u64, window.length() as u64);
+        Self { id: ucs::random::u64(), start, length, access: access.bits().into(), imported: 0 }
+    }
+
+    pub(super) fn imported(self) -> Self {
+        Self { imported: 1, ..self }
+    }
+
+    pub(super) fn is_imported(&self) -> bool {
+        self.imported != 0
+    }
+}
+
+pub(super) fn pack(head: &KeyHead, regions: &[Region]) -> Result<Vec<u8>> {
+    let mut body = head.as_bytes().to_vec();
+    for region in regions {
+        Entry {
+            name: region.domain().attr().name.as_str(),
+            number: 0,
+            bytes: region.key().as_bytes(),
+        }
+        .emit(&mut body);
+    }
+    RemoteKey::FORMAT.seal(&body)
+}
+
+/// The right to use a peer's memory, through the endpoint that unpacked it.
+pub struct RemoteKey {
+    /// The memory itself, where it could be mapped.
+    mapped: Option<(Window, Region)>,
+    pub(super) head: KeyHead,
+    entries: Box<[u8]>,
+}
+
+impl RemoteKey {
+    /// For reading a key whose length is not known.
+    pub const FORMAT: Format =
+        Format { magic: *b"ruck", version: crate::wire::VERSION, what: "remote key" };
+
+    pub(super) fn parse(packed: &[u8]) -> Result<Self> {
+        let (head, entries) = KeyHead::read_from_prefix(Self::FORMAT.open(packed)?)
+            .map_err(|_| error!(INVALID_PARAM, "the remote key names no region"))?;
+        Ok(Self { mapped: None, head, entries: entries.into() })
+    }
+
+    /// Where the region starts at its owner.
+    pub fn address(&self) -> u64 {
+        self.head.start
+    }
+
+    pub fn length(&self) -> usize {
+        self.head.length as usize
+    }
+
+    /// A pointer for loads and stores to the owner's `address`, valid while the key is.
+    pub fn pointer(&self, address: u64) -> Result<*mut u8> {
+        Window::offset_in(self.head.start, self.head.length, address, 1)?;
+        match self.window() {
+            Some(window) => window.locate(address, 1),
+            None => bail!(UNREACHABLE, "the key's memory is not mapped into this process"),
+        }
+    }
+
+    /// A total order, in which keys are equal only if they are for one mapping of one region.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let identity = |key: &Self| (key.head.id, key.mapped.is_some());
+        identity(self).cmp(&identity(other))
+    }
+
+    pub(crate) fn region(&self) -> u64 {
+        self.head.id
+    }
+
+    #[inline]
+    pub(crate) fn window(&self) -> Option<&Window> {
+        self.mapped.as_ref().map(|(window, _)| window)
+    }
+
+    /// Refuses an access that the owner would.
+    #[inline]
+    pub(crate) fn admit(&self, needed: Access, address: u64, length: usize) -> Result<()> {
+        Access::from_bits_truncate(self.head.access as u8).require(needed)?;
+        Window::offset_in(self.head.start, self.head.length, address, length).map(drop)
+    }
+
+    pub(crate) fn for_domain(&self, domain: &Domain) -> Option<&[u8]> {
+        let name = domain.attr().name;
+        Entry::parse_all(&self.entries)
+            .find(|entry| entry.name == name.as_str())
+            .map(|entry| entry.bytes)
+    }
+}
+
+impl Endpoint {
+    pub fn unpack_key(&self, packed: &[u8]) -> Result<RemoteKey> {
+        let key = RemoteKey::parse(packed)?;
+        // Only the message lane's domain has proved that its names mean the same at the peer.
+        let domain = self.port().map(|port| self.worker().port(port).iface.domain());
+        let attach = |domain: &Domain| {
+            let region = domain.attach(key.for_domain(domain)?);
+            let region = region
+                .inspect_err(|error| log::debug!("cannot map a peer's memory: {error}"))
+                .ok()?;
+            // SAFETY: the window is dropped with its region, and an owner that frees memory which
+            // is in use breaks the promise with which it registered it.
+            Some((unsafe { region.window() }, region))
+        };
+        let can_attach =
+            |domain: &&Domain| domain.attr().capabilities.contains(DomainCapabilities::ATTACH);
+        Ok(RemoteKey { mapped: domain.filter(can_attach).and_then(attach), ..key })
+    }
+}

@@ -1,0 +1,215 @@
+//! Where a tagged or active message starts: sent at once if it can be, or queued to choose its
+//! protocol when its turn comes, by which time the lane is known.
+
+use ucs::{Result, Status};
+use uct::Sent;
+use zerocopy::IntoBytes;
+
+use super::eager::Eager;
+use super::{Plan, Protocol, Scheme, Work, rendezvous};
+use crate::request::Request;
+use crate::wire::{self, Subject};
+use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Source, Started};
+
+/// What the sender demands of the protocol.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Delivery {
+    #[default]
+    Any,
+    /// The data goes without waiting for the receiver.
+    Eager,
+    /// The data waits until the receiver asks for it.
+    Rendezvous,
+    /// The send completes only once the message has matched.
+    Synchronous,
+}
+
+/// What a message is addressed by.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope<'a> {
+    subject: Subject,
+    header: &'a [u8],
+}
+
+impl<'a> Envelope<'a> {
+    #[inline]
+    pub(crate) fn new(subject: Subject, header: &'a [u8]) -> Self {
+        Self { subject, header }
+    }
+
+    /// Sends the `length` bytes that `fill` writes as one message.
+    #[inline]
+    fn send_whole(
+        self,
+        endpoint: &Endpoint,
+        length: usize,
+        fill: impl FnMut(&mut [u8]) -> usize,
+    ) -> Sent {
+        match self.subject.anonymous_id() {
+            Some(id) => {
+                endpoint.transmit(id, self.subject.word.as_bytes(), self.header, length, fill)
+            }
+            None => {
+                let head = wire::Eager {
+                    from: endpoint.name(),
+                    length: length as u64,
+                    subject: self.subject,
+                };
+                endpoint.transmit(
+                    <wire::Eager as wire::Head>::ID,
+                    head.as_bytes(),
+                    self.header,
+                    length,
+                    fill,
+                )
+            }
+        }
+    }
+}
+
+impl Endpoint {
+    #[inline(always)]
+    pub(crate) fn send(
+        &self,
+        envelope: Envelope<'_>,
+        source: Source,
+        delivery: Delivery,
+        options: &Options,
+    ) -> Result<Started> {
+        let sent = match (source.as_bytes(), delivery) {
+            (Some(bytes), Delivery::Any | Delivery::Eager) => self.send_at_once(envelope, bytes),
+            _ => Sent::Full,
+        };
+        match sent {
+            Sent::Done => self.worker().finished(options, Outcome::OK),
+            Sent::Queued => self.wait_until_left(options),
+            Sent::Full => self.send_later(envelope, source, delivery, options),
+        }
+    }
+
+    /// `Full` also if the message needs more than one step, or others wait in front of it.
+    #[inline(always)]
+    fn send_at_once(&self, envelope: Envelope<'_>, bytes: &[u8]) -> Sent {
+        let gate = self.gate();
+        let sent = match envelope.subject.anonymous_id() {
+            Some(id) if envelope.header.is_empty() && bytes.len() < gate.short_below => {
+                self.transmit_short(id, envelope.subject.word, bytes)
+            }
+            _ if bytes.len().saturating_add(envelope.header.len()) < gate.packed_below => {
+                self.send_packed(envelope, bytes)
+            }
+            _ => return Sent::Full,
+        };
+        if sent != Sent::Full {
+            self.count_sent(bytes.len());
+        }
+        sent
+    }
+
+    #[inline(never)]
+    fn send_packed(&self, envelope: Envelope<'_>, bytes: &[u8]) -> Sent {
+        envelope.send_whole(self, bytes.len(), |room| {
+            ucs::copy::bytes(room, bytes);
+            room.len()
+        })
+    }
+
+    #[inline(never)]
+    fn send_later(
+        &self,
+        Envelope { subject, header }: Envelope<'_>,
+        source: Source,
+        delivery: Delivery,
+        options: &Options,
+    ) -> Result<Started> {
+        self.begin_sending()?;
+        if options.immediacy == Immediacy::Required {
+            // The endpoint may have been waiting only for its first use.
+            let eager =
+                source.as_bytes().filter(|_| matches!(delivery, Delivery::Any | Delivery::Eager));
+            return Ok(
+                match eager.map(|bytes| self.send_at_once(Envelope { subject, header }, bytes)) {
+                    Some(Sent::Done) => Started::OK,
+                    Some(Sent::Queued) => return self.wait_until_left(options),
+                    _ => Started::NOT_NOW,
+                },
+            );
+        }
+        let header = (!header.is_empty()).then(|| self.worker().copy_of(header)).transpose()?;
+        self.count_sent(source.length());
+        self.worker().start(options, |request| {
+            self.submit(Message { subject, header, source, delivery, request });
+        })
+    }
+}
+
+pub(crate) struct Message {
+    pub(super) subject: Subject,
+    pub(super) header: Option<Bytes>,
+    pub(super) source: Source,
+    pub(super) delivery: Delivery,
+    pub(super) request: Request,
+}
+
+impl Message {
+    pub(super) fn header(&self) -> &[u8] {
+        self.header.as_ref().map_or(&[], |header| header)
+    }
+
+    pub(super) fn fits_one_message(&self, plan: &Plan) -> bool {
+        self.source.length().saturating_add(self.header().len() + Plan::HEAD_ROOM)
+            <= plan.attr.max_packed
+    }
+
+    fn choose(&self, plan: &Plan) -> Scheme {
+        let table = match (self.delivery, self.source.as_bytes()) {
+            (Delivery::Rendezvous | Delivery::Synchronous, _) => return Scheme::Rendezvous,
+            (Delivery::Eager, _) => &plan.eager,
+            (Delivery::Any, Some(_)) => &plan.contiguous,
+            (Delivery::Any, None) => &plan.scattered,
+        };
+        table.choose(self.source.length())
+    }
+
+    fn send_whole(mut self, endpoint: &Endpoint) -> Option<Work> {
+        let header = self.header.as_ref().map_or(&[][..], |header| header);
+        let mut packed = 0;
+        let sent = Envelope::new(self.subject, header).send_whole(
+            endpoint,
+            self.source.length(),
+            |room| {
+                packed = self.source.read_fully(0, room);
+                packed
+            },
+        );
+        if sent == Sent::Full {
+            return Some(self.into());
+        }
+        let status = if packed == self.source.length() {
+            Status::OK
+        } else {
+            super::fragments::stalled_datatype()
+        };
+        drop(self.source);
+        endpoint.complete_after(sent, self.request, Outcome::of(status));
+        None
+    }
+}
+
+impl Protocol for Message {
+    fn advance(self, endpoint: &Endpoint) -> Option<Work> {
+        let Some(plan) = endpoint.plan() else { return Some(self.into()) };
+        match self.choose(plan) {
+            Scheme::Rendezvous => rendezvous::offer(self, endpoint, plan),
+            Scheme::Short | Scheme::Packed if self.fits_one_message(plan) => {
+                self.send_whole(endpoint)
+            }
+            _ => Eager::new(self).advance(endpoint),
+        }
+    }
+
+    fn abort(self, status: Status) {
+        drop(self.source);
+        self.request.fail(status);
+    }
+}

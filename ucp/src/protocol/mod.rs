@@ -1,0 +1,74 @@
+//! The ways that a message can travel, and the choice among them.
+//!
+//! An operation that cannot finish at once becomes a piece of [`Work`] in one of its endpoint's
+//! queues. Each kind has its own state, and must say both how it advances and how it is aborted.
+
+mod assembly;
+mod eager;
+mod fragments;
+mod landing;
+mod message;
+mod rendezvous;
+mod select;
+
+pub(crate) use assembly::{Arrival, Assembly};
+pub(crate) use fragments::Fragments;
+use fragments::Step;
+pub(crate) use landing::{Landing, Receive};
+pub use message::Delivery;
+pub(crate) use message::Envelope;
+pub(crate) use rendezvous::{Offered, OpenOffer};
+pub(crate) use select::{Plan, Scheme, Thresholds};
+use ucs::Status;
+
+use crate::Endpoint;
+
+pub(crate) trait Protocol: Into<Work> {
+    /// Does what the lane has room for. Returns what is left, which stays first in its queue.
+    fn advance(self, endpoint: &Endpoint) -> Option<Work>;
+
+    /// Completes whatever the user is waiting for with `status`.
+    fn abort(self, status: Status);
+}
+
+macro_rules! work {
+    ($($kind:ident($state:ty),)*) => {
+        /// An enum, not a box, so that queueing allocates nothing.
+        pub(crate) enum Work {
+            $($kind($state),)*
+        }
+
+        $(impl From<$state> for Work {
+            fn from(state: $state) -> Self {
+                Self::$kind(state)
+            }
+        })*
+
+        impl Protocol for Work {
+            fn advance(self, endpoint: &Endpoint) -> Option<Work> {
+                match self {
+                    $(Self::$kind(state) => state.advance(endpoint),)*
+                }
+            }
+
+            fn abort(self, status: Status) {
+                match self {
+                    $(Self::$kind(state) => state.abort(status),)*
+                }
+            }
+        }
+    };
+}
+
+work! {
+    Notice(crate::endpoint::Notice),
+    Greeting(crate::endpoint::Greeting),
+    Message(message::Message),
+    Eager(eager::Eager),
+    Push(rendezvous::Push),
+    Stream(crate::stream::StreamSend),
+    Put(crate::rma::Put),
+    Ask(crate::rma::Ask),
+    GetReply(crate::rma::GetReply),
+    Barrier(crate::rma::Barrier),
+}

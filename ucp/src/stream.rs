@@ -1,0 +1,222 @@
+//! A byte stream between the two sides of a pair. It keeps no message boundaries.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use ucs::{Lent, Result, Status};
+use uct::{Pending, Sent};
+
+use crate::protocol::{Fragments, Protocol, Work};
+use crate::request::Request;
+use crate::wire::{self, Frame, Head};
+use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, TagInfo, Worker};
+
+#[derive(Default)]
+pub(crate) struct StreamState {
+    /// Bytes that no receive has taken, each run with how much of it has gone.
+    unread: Lent<VecDeque<(Bytes, usize)>>,
+    receives: Pending<StreamReceive>,
+    /// The endpoint is on the worker's list of readable ones.
+    listed: Cell<bool>,
+}
+
+struct StreamReceive {
+    sink: Sink,
+    filled: usize,
+    /// It may end after any whole number of these.
+    unit: usize,
+    status: Status,
+    request: Request,
+}
+
+impl StreamReceive {
+    /// Returns how many of the bytes it took.
+    fn take(&mut self, bytes: &[u8]) -> usize {
+        let taken = bytes.len().min(self.sink.length() - self.filled);
+        if self.status == Status::OK {
+            self.status = self.sink.write(self.filled, &bytes[..taken]);
+        }
+        self.filled += taken;
+        taken
+    }
+
+    fn is_full(&self) -> bool {
+        self.filled == self.sink.length()
+    }
+
+    fn can_end(&self) -> bool {
+        self.is_full() || self.filled > 0 && self.filled.is_multiple_of(self.unit)
+    }
+
+    fn end(self, status: Status) {
+        drop(self.sink);
+        self.request
+            .complete(Outcome { status, info: TagInfo { sender_tag: 0, length: self.filled } });
+    }
+}
+
+impl Endpoint {
+    pub fn stream_send(&self, source: Source, options: &Options) -> Result<Started> {
+        self.begin_sending()?;
+        let length = source.length();
+        let small = source.as_bytes().filter(|bytes| bytes.len() < self.gate().short_below);
+        let sent =
+            match small.map(|bytes| self.transmit_short(wire::Stream::ID, self.name(), bytes)) {
+                Some(Sent::Done) => self.worker().finished(options, Outcome::OK),
+                Some(Sent::Queued) => self.wait_until_left(options),
+                _ if options.immediacy == Immediacy::Required => return Ok(Started::NOT_NOW),
+                _ => self.worker().start(options, |request| {
+                    self.submit(StreamSend { fragments: Fragments::new(source), request });
+                }),
+            };
+        self.count_sent(length);
+        sent
+    }
+
+    /// Receives at least one `unit` of bytes, and only whole ones. A unit as large as the buffer
+    /// waits for all of it. Bytes that came before the peer failed can still be received.
+    pub fn stream_receive(&self, sink: Sink, unit: usize, options: &Options) -> Result<Started> {
+        let unit = unit.clamp(1, sink.length().max(1));
+        if options.immediacy == Immediacy::Required && !self.could_receive(unit, sink.length()) {
+            return Ok(Started::NOT_NOW);
+        }
+        self.worker().start(options, |request| {
+            self.stream.receives.push(StreamReceive {
+                sink,
+                filled: 0,
+                unit,
+                status: Status::OK,
+                request,
+            });
+            self.share().feed_receives(&mut &[][..]);
+        })
+    }
+
+    fn could_receive(&self, unit: usize, capacity: usize) -> bool {
+        let unread: usize = self
+            .stream
+            .unread
+            .with(|unread| unread.iter().map(|(run, gone)| run.len() - gone).sum());
+        self.stream.receives.is_empty()
+            && (unread >= capacity || unread > 0 && unread.is_multiple_of(unit))
+    }
+
+    /// Takes the next run of bytes as it came, with the offset at which it starts.
+    pub fn stream_take(&self) -> Result<Option<(Bytes, usize)>> {
+        match self.stream.unread.with(VecDeque::pop_front) {
+            None => self.check_usable().map(|()| None),
+            run => Ok(run),
+        }
+    }
+
+    /// Gives waiting receives the unread bytes, and then the `fresh` ones.
+    fn feed_receives(&self, fresh: &mut &[u8]) {
+        let StreamState { unread, receives, .. } = &self.stream;
+        let mut feed = |mut receive: StreamReceive| {
+            while !receive.is_full()
+                && let Some((run, gone)) = unread.with(VecDeque::pop_front)
+            {
+                let gone = gone + receive.take(&run[gone..]);
+                if gone < run.len() {
+                    unread.with(|unread| unread.push_front((run, gone)));
+                }
+            }
+            *fresh = &fresh[receive.take(fresh)..];
+            match self.failure().filter(|_| !receive.can_end()) {
+                Some(status) => receive.end(status),
+                None if receive.can_end() => {
+                    let status = receive.status;
+                    receive.end(status);
+                }
+                None => return Some(receive),
+            }
+            None
+        };
+        // Callbacks post further receives, which one dispatch does not reach.
+        while receives.dispatch(&mut feed) > 0 {}
+    }
+
+    fn keep_unread(&self, bytes: &[u8]) -> Result<()> {
+        self.stream.unread.with(|unread| -> Result<()> {
+            match unread.back_mut() {
+                Some((run, _)) if run.capacity() - run.len() >= bytes.len() => {
+                    run.extend_from_slice(bytes)
+                }
+                _ => unread.push_back((self.worker().copy_of(bytes)?, 0)),
+            }
+            Ok(())
+        })?;
+        if !self.stream.listed.replace(true) {
+            self.worker().readable.with(|readable| readable.push_back(self.key()));
+        }
+        Ok(())
+    }
+
+    /// Ends the waiting receives, and says whether there were any.
+    pub(crate) fn abort_stream(&self, status: Status) -> bool {
+        let receives = self.stream.receives.purge();
+        let any = !receives.is_empty();
+        receives.into_iter().for_each(|receive| receive.end(status));
+        any
+    }
+
+    pub(crate) fn discard_stream(&self) {
+        drop((self.stream.unread.with(std::mem::take), self.stream.receives.purge()));
+        if self.stream.listed.take() {
+            self.worker().readable.with(|readable| readable.retain(|key| *key != self.key()));
+        }
+    }
+}
+
+impl Worker {
+    /// The next of the user's endpoints that has got stream data since it was last returned here.
+    pub fn poll_streams(&self) -> Option<Rc<Endpoint>> {
+        for _ in 0..self.readable.with(|readable| readable.len()) {
+            let key = self.readable.with(VecDeque::pop_front)?;
+            let Some(endpoint) = self.endpoint_at(key) else { continue };
+            if !endpoint.is_held() {
+                // The user has yet to make this side of the pair.
+                self.readable.with(|readable| readable.push_back(key));
+                continue;
+            }
+            endpoint.stream.listed.set(false);
+            if endpoint.stream.unread.with(|unread| !unread.is_empty()) {
+                return Some(endpoint);
+            }
+        }
+        None
+    }
+
+    pub(crate) fn on_stream(&self, head: wire::Stream, mut bytes: &[u8]) {
+        let Some(from) = self.sender(head.from) else { return };
+        from.feed_receives(&mut bytes);
+        if !bytes.is_empty()
+            && let Err(error) = from.keep_unread(bytes)
+        {
+            // A stream with a hole in it is worse than none.
+            from.fail(error.context("cannot hold stream data"));
+        }
+    }
+}
+
+pub(crate) struct StreamSend {
+    fragments: Fragments,
+    request: Request,
+}
+
+impl Protocol for StreamSend {
+    fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
+        let head = Frame::new(wire::Stream { from: endpoint.name() });
+        let Some(status) = self.fragments.pump(endpoint, &[], |_| head).ended() else {
+            return Some(self.into());
+        };
+        self.fragments.complete(endpoint, self.request, status);
+        None
+    }
+
+    fn abort(self, status: Status) {
+        drop(self.fragments);
+        self.request.fail(status);
+    }
+}

@@ -1,0 +1,185 @@
+//! A queue in order of arrival that can be searched by key.
+//!
+//! Most matches are at or near the front, where a scan beats a hash. So an [`Index`] is brought up
+//! to date only when a search goes deeper, and each item is hashed at most once for each index.
+
+use ucs::IntMap;
+
+/// How many items a search looks at before it turns to an index.
+const SCAN: usize = 6;
+/// The node that the list is a circle through, and "none" in every link.
+const ANCHOR: u32 = 0;
+
+#[derive(Clone, Copy, Default)]
+struct Links {
+    previous: u32,
+    next: u32,
+}
+
+struct Node<T> {
+    links: Links,
+    serial: u64,
+    item: Option<T>,
+}
+
+/// Where an item is, for as long as it is queued.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place(u32);
+
+pub(super) enum Scan {
+    Found(Place),
+    Absent,
+    /// Not near the front: ask an index.
+    Deeper,
+}
+
+pub(super) struct Queue<T> {
+    nodes: Vec<Node<T>>,
+    vacant: u32,
+    next_serial: u64,
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self {
+            nodes: vec![Node { links: Links::default(), serial: 0, item: None }],
+            vacant: ANCHOR,
+            next_serial: 1,
+        }
+    }
+}
+
+impl<T> Queue<T> {
+    /// `make` is given a number, never zero, that [`Self::find_ticket`] finds the item by.
+    #[inline(always)]
+    pub(super) fn push(&mut self, make: impl FnOnce(u64) -> T) {
+        if self.vacant == ANCHOR {
+            self.grow();
+        }
+        let (index, serial) = (self.vacant, self.next_serial);
+        self.next_serial += 1;
+        let previous = std::mem::replace(&mut self.nodes[ANCHOR as usize].links.previous, index);
+        self.nodes[previous as usize].links.next = index;
+        let node = &mut self.nodes[index as usize];
+        self.vacant = node.links.next;
+        (node.links, node.serial) = (Links { previous, next: ANCHOR }, serial);
+        // A vacant node holds nothing to drop, and saying so lets the item be built in place.
+        std::mem::forget(node.item.replace(make(serial << 32 | u64::from(index))));
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.vacant = u32::try_from(self.nodes.len()).expect("a queue has under 2^32 items");
+        self.nodes.push(Node { links: Links::default(), serial: 0, item: None });
+    }
+
+    #[inline(always)]
+    pub(super) fn remove(&mut self, Place(index): Place) -> T {
+        let Links { previous, next } = self.nodes[index as usize].links;
+        self.nodes[previous as usize].links.next = next;
+        self.nodes[next as usize].links.previous = previous;
+        let node = &mut self.nodes[index as usize];
+        node.links.next = std::mem::replace(&mut self.vacant, index);
+        node.item.take().expect("a place holds an item")
+    }
+
+    #[inline]
+    pub(super) fn get(&self, Place(index): Place) -> &T {
+        self.nodes[index as usize].item.as_ref().expect("a place holds an item")
+    }
+
+    /// Lower for an earlier item.
+    #[inline]
+    pub(super) fn serial(&self, Place(index): Place) -> u64 {
+        self.nodes[index as usize].serial
+    }
+
+    pub(super) fn find_ticket(&self, ticket: u64) -> Option<Place> {
+        let node = self.nodes.get(ticket as u32 as usize)?;
+        (node.item.is_some() && node.serial << 32 == ticket >> 32 << 32)
+            .then_some(Place(ticket as u32))
+    }
+
+    #[inline(always)]
+    pub(super) fn scan(&self, matches: impl Fn(&T) -> bool) -> Scan {
+        let mut index = self.nodes[ANCHOR as usize].links.next;
+        for _ in 0..SCAN {
+            let node = &self.nodes[index as usize];
+            match &node.item {
+                None => return Scan::Absent,
+                Some(item) if matches(item) => return Scan::Found(Place(index)),
+                Some(_) => index = node.links.next,
+            }
+        }
+        Scan::Deeper
+    }
+
+    /// The items from `serial` on, oldest first.
+    fn since(&self, serial: u64) -> impl Iterator<Item = Place> {
+        let links = |index: u32| self.nodes[index as usize].links;
+        let mut before = links(ANCHOR).previous;
+        while before != ANCHOR && self.serial(Place(before)) >= serial {
+            before = links(before).previous;
+        }
+        let after = move |index: &u32| Some(links(*index).next).filter(|next| *next != ANCHOR);
+        std::iter::successors(after(&before), after).map(Place)
+    }
+}
+
+/// A mask, and the bits of a tag that it keeps.
+pub(super) type Key = (u64, u64);
+
+/// For each key, the chain of a queue's items that have it, oldest first.
+#[derive(Default)]
+pub(super) struct Index {
+    /// Each chain's first item as `next`, and its last as `previous`.
+    ends: IntMap<Key, Links>,
+    links: Vec<Links>,
+    /// The items with lower serials are in the chains.
+    covered: u64,
+}
+
+impl Index {
+    pub(super) fn catch_up<T>(&mut self, queue: &Queue<T>, mut key_of: impl FnMut(&T) -> Key) {
+        self.links.resize(queue.nodes.len(), Links::default());
+        for Place(index) in queue.since(self.covered) {
+            let ends = self.ends.entry(key_of(queue.get(Place(index)))).or_default();
+            let previous = std::mem::replace(&mut ends.previous, index);
+            self.links[index as usize] = Links { previous, next: ANCHOR };
+            match previous {
+                ANCHOR => ends.next = index,
+                _ => self.links[previous as usize].next = index,
+            }
+        }
+        self.covered = queue.next_serial;
+    }
+
+    pub(super) fn first(&self, key: Key) -> Option<Place> {
+        self.ends.get(&key).map(|ends| Place(ends.next))
+    }
+
+    #[inline]
+    pub(super) fn covers<T>(&self, queue: &Queue<T>, place: Place) -> bool {
+        queue.serial(place) < self.covered
+    }
+
+    /// For an item that the index covers, as it leaves the queue.
+    pub(super) fn forget(&mut self, key: Key, Place(index): Place) {
+        let Links { previous, next } = self.links[index as usize];
+        if (previous, next) == (ANCHOR, ANCHOR) {
+            self.ends.remove(&key);
+            return;
+        }
+        let ends = self.ends.get_mut(&key).expect("a covered item has a chain");
+        *(if previous == ANCHOR {
+            &mut ends.next
+        } else {
+            &mut self.links[previous as usize].next
+        }) = next;
+        *(if next == ANCHOR {
+            &mut ends.previous
+        } else {
+            &mut self.links[next as usize].previous
+        }) = previous;
+    }
+}

@@ -1,0 +1,263 @@
+//! What workers say to each other: a transport's message id, one of these heads, and its tail.
+//!
+//! Words are in the sender's byte order, which is little-endian on every supported machine. The
+//! version in a worker's address covers all of this. Parsing checks lengths, and never panics.
+//!
+//! `from` is the *name* of the sending endpoint, which its [`Hello`] ties to one of the receiver's.
+//! `offer`, `receive` and `asker` are keys of the worker that made them, quoted back to it.
+
+use ucs::{Result, Status, error};
+use uct::{AtomicOp, Width};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+const _: () = assert!(cfg!(target_endian = "little"));
+
+pub(crate) const VERSION: u8 = 1;
+
+pub(crate) trait Head: Sized + FromBytes + IntoBytes + Immutable {
+    const ID: u8;
+
+    /// Splits a message into its head and its tail.
+    #[inline]
+    fn parse(message: &[u8]) -> Result<(Self, &[u8])> {
+        Self::read_from_prefix(message).map_err(|_| too_short(Self::ID, message.len()))
+    }
+}
+
+#[cold]
+fn too_short(id: u8, length: usize) -> ucs::Error {
+    error!(IO_ERROR, "{length} bytes are too few for a message of kind {id}")
+}
+
+macro_rules! heads {
+    ($($(#[$doc:meta])* $id:literal => $name:ident { $($field:ident: $type:ty),* })*) => {$(
+        $(#[$doc])*
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+        pub(crate) struct $name {
+            $(pub(crate) $field: $type),*
+        }
+
+        impl Head for $name {
+            const ID: u8 = $id;
+        }
+    )*};
+}
+
+heads! {
+    /// A whole tagged message follows.
+    0 => Tag { tag: u64 }
+    /// A whole active message that needs no reply endpoint: its header and payload follow.
+    1 => Am { id: u16, reply: u16, header_length: u32 }
+    /// A message of `length` bytes begins. The subject's header and the first bytes follow.
+    2 => Eager { from: u64, length: u64, subject: Subject }
+    /// More of the sender's last [`Eager`] message follows.
+    3 => More { from: u64 }
+    /// Bytes of a stream follow.
+    4 => Stream { from: u64 }
+    /// A message waits at the sender. After the subject's header comes the whole payload, or a
+    /// key to read it at `address` through the sender's iface number `port`, or nothing.
+    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, port: u32, tail: u32 }
+    /// Asks for the first `length` bytes of an offer, as [`Data`].
+    6 => Accept { offer: u64, receive: u64, length: u64 }
+    /// Bytes for a receive follow: an offer's, a get's or an atomic's.
+    7 => Data { receive: u64, offset: u64 }
+    /// The receiver is done with an offer.
+    8 => Release { offer: u64, status: WireStatus }
+    /// Bytes to write follow.
+    9 => Put { from: u64, region: u64, address: u64 }
+    10 => Get { from: u64, region: u64, address: u64, length: u64, receive: u64 }
+    /// `receive` is zero if the old value is not wanted.
+    11 => Atomic { from: u64, region: u64, address: u64, operand: u64, expected: u64, receive: u64, op: u32, width: u32 }
+    /// A receive will get no data.
+    12 => Refuse { receive: u64, status: WireStatus }
+    13 => Flush { from: u64, asker: u64 }
+    /// With the first error among the puts and atomics since the last flush.
+    14 => Flushed { asker: u64, status: WireStatus }
+    /// Precedes all that names `from`. The receiver's side of the pair is to be named `to`, and
+    /// the sender's address follows. `connected` is for a pair that a listener made.
+    15 => Hello { from: u64, to: u64, connected: u64 }
+    /// Nothing more will name `from`. If `aborted`, its unfinished messages and offers are void.
+    16 => Goodbye { from: u64, aborted: u64 }
+}
+
+impl Offer {
+    pub(crate) const NO_TAIL: u32 = 0;
+    pub(crate) const PAYLOAD_FOLLOWS: u32 = 1;
+    pub(crate) const KEY_FOLLOWS: u32 = 2;
+}
+
+/// What a message is matched by: the head that it would have had as a whole message.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct Subject {
+    id: u64,
+    pub(crate) word: u64,
+}
+
+pub(crate) enum Addressee<'a> {
+    Tag(u64),
+    Am(Am, &'a [u8]),
+}
+
+impl Subject {
+    #[inline]
+    pub(crate) fn tag(tag: u64) -> Self {
+        Self { id: Tag::ID.into(), word: tag }
+    }
+
+    #[inline]
+    pub(crate) fn am(am: Am) -> Self {
+        Self { id: Am::ID.into(), word: zerocopy::transmute!(am) }
+    }
+
+    /// The id to send a whole message with, unless the receiver must learn who sent it.
+    #[inline]
+    pub(crate) fn anonymous_id(self) -> Option<u8> {
+        let am: Am = zerocopy::transmute!(self.word);
+        (self.id == Tag::ID.into() || am.reply == 0).then_some(self.id as u8)
+    }
+
+    /// Takes an active message's header off the tail.
+    pub(crate) fn split(self, tail: &[u8]) -> Result<(Addressee<'_>, &[u8])> {
+        if self.id == Tag::ID.into() {
+            return Ok((Addressee::Tag(self.word), tail));
+        }
+        let am: Am = zerocopy::transmute!(self.word);
+        am.split(tail).map(|(header, rest)| (Addressee::Am(am, header), rest))
+    }
+}
+
+impl Am {
+    #[inline]
+    pub(crate) fn split(self, tail: &[u8]) -> Result<(&[u8], &[u8])> {
+        let length = self.header_length as usize;
+        let (header, rest) =
+            tail.split_at_checked(padded(length)).ok_or_else(|| too_short(Self::ID, tail.len()))?;
+        Ok((&header[..length], rest))
+    }
+}
+
+/// The room that a user's header takes, so that the payload after it is aligned.
+#[inline]
+pub(crate) fn padded(header_length: usize) -> usize {
+    header_length.next_multiple_of(size_of::<u64>())
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+pub(crate) struct WireStatus(i64);
+
+impl From<Status> for WireStatus {
+    fn from(status: Status) -> Self {
+        Self(status.0.into())
+    }
+}
+
+impl From<WireStatus> for Status {
+    /// Whatever a peer says, the result is success or an error that C can hold in a pointer.
+    fn from(status: WireStatus) -> Self {
+        if (-99..=0).contains(&status.0) { Self(status.0 as i8) } else { Self::IO_ERROR }
+    }
+}
+
+impl Atomic {
+    const OPS: [AtomicOp; 6] = [
+        AtomicOp::Add,
+        AtomicOp::Swap,
+        AtomicOp::CompareSwap,
+        AtomicOp::And,
+        AtomicOp::Or,
+        AtomicOp::Xor,
+    ];
+
+    pub(crate) fn new(from: u64, region: u64, address: u64, atomic: uct::Atomic) -> Self {
+        let uct::Atomic { op, width, operand, expected } = atomic;
+        let op = Self::OPS.iter().take_while(|known| **known != op).count() as u32;
+        Self {
+            from,
+            region,
+            address,
+            operand,
+            expected,
+            receive: 0,
+            op,
+            width: width.bytes() as u32,
+        }
+    }
+
+    pub(crate) fn operation(&self) -> Result<uct::Atomic> {
+        let known = Self::OPS.get(self.op as usize).zip(Width::from_bytes(self.width as usize));
+        let (&op, width) = known.ok_or_else(|| {
+            error!(INVALID_PARAM, "no atomic {} is {} bytes wide", self.op, self.width)
+        })?;
+        Ok(uct::Atomic { op, width, operand: self.operand, expected: self.expected })
+    }
+}
+
+/// Any head with up to a word of tail, ready to send or to queue.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame {
+    pub(crate) id: u8,
+    length: u8,
+    bytes: [u8; Self::MAX_LENGTH],
+}
+
+impl Frame {
+    pub(crate) const MAX_LENGTH: usize = 56;
+
+    #[inline]
+    pub(crate) fn new<H: Head>(head: H) -> Self {
+        const { assert!(size_of::<H>() <= Self::MAX_LENGTH) };
+        Self { id: H::ID, length: 0, bytes: [0; Self::MAX_LENGTH] }.followed_by(head.as_bytes())
+    }
+
+    #[inline]
+    pub(crate) fn followed_by(mut self, tail: &[u8]) -> Self {
+        self.bytes[self.length.into()..][..tail.len()].copy_from_slice(tail);
+        Self { length: self.length + tail.len() as u8, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_head_comes_back_with_its_tail_and_a_short_one_is_refused() {
+        let head = Data { receive: 7, offset: 9 };
+        let frame = Frame::new(head).followed_by(b"tail");
+        assert_eq!(Data::parse(frame.as_bytes()).unwrap(), (head, &b"tail"[..]));
+        assert!(Data::parse(&frame.as_bytes()[..15]).is_err());
+    }
+
+    #[test]
+    fn every_atomic_survives_the_wire() {
+        for op in Atomic::OPS {
+            let atomic = uct::Atomic { op, width: Width::Bits32, operand: 1, expected: 2 };
+            let sent = Atomic::new(0, 0, 0, atomic);
+            assert_eq!(sent.operation().unwrap(), atomic);
+            assert!(Atomic { op: 6, ..sent }.operation().is_err());
+            assert!(Atomic { width: 2, ..sent }.operation().is_err());
+        }
+    }
+
+    #[test]
+    fn a_header_longer_than_its_message_is_refused() {
+        let am = Am { id: 0, reply: 0, header_length: 3 };
+        assert_eq!(am.split(b"abc.....xy").unwrap(), (&b"abc"[..], &b"xy"[..]));
+        assert!(am.split(b"abc").is_err());
+        assert!(Am { header_length: u32::MAX, ..am }.split(&[0; 64]).is_err());
+    }
+
+    #[test]
+    fn a_peer_cannot_leave_a_request_in_progress() {
+        assert_eq!(Status::from(WireStatus::from(Status::CANCELED)), Status::CANCELED);
+        assert_eq!(Status::from(WireStatus::from(Status::IN_PROGRESS)), Status::IO_ERROR);
+    }
+}

@@ -1,0 +1,272 @@
+//! A worker: a set of open ifaces, and the state of every operation that goes through them.
+
+mod dispatch;
+mod progress;
+mod wakeup;
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use ucs::{BufferPool, IntMap, Key, Lent, Result, Slab, error};
+use uct::{Capabilities, DeviceKind, Iface, IfaceParams, Pending};
+
+use self::progress::Clock;
+use self::wakeup::Wakeup;
+use crate::address::Entry;
+use crate::protocol::{Arrival, OpenOffer, Plan, Receive, Thresholds};
+use crate::request::RequestPool;
+use crate::tag::Matching;
+use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features};
+
+#[derive(Clone, Default)]
+pub struct WorkerParams {
+    /// Several threads will call the worker at once, each under [`Worker::lock`].
+    pub shared: bool,
+    pub name: Option<String>,
+}
+
+/// An open iface, with the protocol tables of the lanes that go through it.
+pub(crate) struct Port {
+    pub(crate) iface: Iface,
+    pub(crate) plan: Plan,
+    /// Lower for a cheaper transport. All the devices of one transport share a rank.
+    pub(crate) rank: usize,
+}
+
+pub struct Worker {
+    lock: Option<ReentrantMutex<()>>,
+    pub(crate) matching: Lent<Matching>,
+    pub(crate) requests: RequestPool,
+    progressing: Cell<bool>,
+    /// Some list below may hold work for progress.
+    has_chores: Cell<bool>,
+    clock: Clock,
+    ports: Vec<Port>,
+    buffers: Rc<BufferPool>,
+
+    /// Every endpoint, by its cookie.
+    pub(crate) endpoints: Lent<Slab<Weak<Endpoint>>>,
+    /// The endpoints that a user or a peer holds, by the name of their other side.
+    pub(crate) by_peer_name: Lent<IntMap<u64, Rc<Endpoint>>>,
+    /// How many endpoints the user has made to each worker.
+    pub(crate) endpoints_made: Lent<IntMap<u64, u64>>,
+    /// Endpoints with queued work.
+    scheduled: Pending<Rc<Endpoint>>,
+    /// Endpoints that wait for their lane to flush.
+    pub(crate) draining: Lent<IntMap<Key, Rc<Endpoint>>>,
+    /// Endpoints that wait for their peer to confirm a flush.
+    pub(crate) probing: Lent<IntMap<Key, Rc<Endpoint>>>,
+    /// Endpoints that a flush of the worker has to look at.
+    pub(crate) unsettled: Lent<IntMap<Key, ()>>,
+    /// Endpoints whose peer has gone.
+    pub(crate) doomed: Pending<Rc<Endpoint>>,
+    /// Endpoints with stream data that no poll has reported.
+    pub(crate) readable: Lent<VecDeque<Key>>,
+
+    /// In these two, `None` keeps the place of something that is being worked on.
+    pub(crate) offers: Lent<Slab<Option<OpenOffer>>>,
+    pub(crate) receives: Lent<Slab<Option<Receive>>>,
+    /// The receives that we could finish without their senders.
+    pub(crate) watched: Lent<VecDeque<Key>>,
+    pub(crate) arrivals: Lent<Slab<Arrival>>,
+    pub(crate) am_handlers: Lent<Vec<Option<AmHandler>>>,
+    /// Counts fences.
+    pub(crate) epoch: Cell<u64>,
+
+    wakeup: Option<Wakeup>,
+    context: Arc<Context>,
+    this: Weak<Self>,
+    id: u64,
+    name: String,
+    packed_address: Vec<u8>,
+}
+
+fn open_ports(context: &Context) -> Result<Vec<Port>> {
+    let params = IfaceParams { wakeup: context.features().contains(Features::WAKEUP) };
+    let (mut ifaces, mut failures) = (Vec::new(), Vec::new());
+    // An address numbers its ifaces with one byte.
+    for (domain, resource) in context.resources().iter().take(u8::MAX.into()) {
+        match context.domains()[*domain].open_iface(resource, &params) {
+            Ok(iface) => ifaces.push(iface),
+            Err(error) => failures.push(error.context(resource)),
+        }
+    }
+    if !ifaces.iter().any(|iface| iface.attr().capabilities.contains(Capabilities::MESSAGES)) {
+        let none = || {
+            error!(NO_DEVICE, "none of the chosen transports can carry messages")
+                .with_remedy("add one that can to UCX_TLS; `ucx_info -d` lists them with am_bcopy")
+        };
+        return Err(failures.into_iter().next().unwrap_or_else(none));
+    }
+    failures.iter().for_each(|failure| log::warn!("going on without {failure}"));
+
+    let delay = |iface: &Iface| iface.attr().cost.latency + iface.attr().cost.overhead;
+    ifaces.sort_by(|a, b| delay(a).total_cmp(&delay(b)));
+    let transports = Vec::from_iter(ifaces.iter().map(|iface| iface.resource().transport));
+    let port = |iface: Iface| {
+        let thresholds = Thresholds {
+            zcopy: context.settings.zcopy_thresh.given().map(|size| size.0),
+            rendezvous: context.settings.rndv_thresh.over(iface.resource().kind),
+        };
+        let rank =
+            transports.iter().take_while(|name| **name != iface.resource().transport).count();
+        Port { plan: Plan::new(*iface.attr(), thresholds), rank, iface }
+    };
+    Ok(ifaces.into_iter().map(port).collect())
+}
+
+fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address {
+    let wanted = |(port, _): &(&Port, u8)| {
+        !network_only || port.iface.resource().kind == DeviceKind::Network
+    };
+    let ifaces = ports.iter().zip(0..).filter(wanted);
+    let own = Vec::from_iter(
+        ifaces.map(|(port, number)| (port.iface.resource(), number, port.iface.address())),
+    );
+    let entries = own.iter().map(|(resource, number, bytes)| Entry {
+        name: resource.transport.as_str(),
+        number: *number,
+        bytes,
+    });
+    Address::new(id, entries)
+}
+
+impl Worker {
+    pub fn new(context: &Arc<Context>, params: WorkerParams) -> Result<Rc<Self>> {
+        let ports = open_ports(context)?;
+        let id = ucs::random::u64();
+        let packed_address = address_of(id, &ports, false).pack()?;
+        if packed_address.len() + Plan::HEAD_ROOM > smallest_message(&ports) {
+            return Err(error!(
+                EXCEEDS_LIMIT,
+                "{} devices make too long a worker address",
+                ports.len()
+            )
+            .with_remedy("choose fewer with UCX_NET_DEVICES"));
+        }
+        let wakeup = context
+            .features()
+            .contains(Features::WAKEUP)
+            .then(|| Wakeup::new(&ports))
+            .transpose()?;
+        Ok(Rc::new_cyclic(|this| Self {
+            lock: params.shared.then(ReentrantMutex::default),
+            matching: Lent::default(),
+            requests: RequestPool::new(context.request),
+            progressing: Cell::new(false),
+            has_chores: Cell::new(false),
+            clock: Clock::default(),
+            ports,
+            buffers: Rc::default(),
+            endpoints: Lent::default(),
+            by_peer_name: Lent::default(),
+            endpoints_made: Lent::default(),
+            scheduled: Pending::default(),
+            draining: Lent::default(),
+            probing: Lent::default(),
+            unsettled: Lent::default(),
+            doomed: Pending::default(),
+            readable: Lent::default(),
+            offers: Lent::default(),
+            receives: Lent::default(),
+            watched: Lent::default(),
+            arrivals: Lent::default(),
+            am_handlers: Lent::default(),
+            epoch: Cell::new(0),
+            wakeup,
+            context: Arc::clone(context),
+            this: this.clone(),
+            id,
+            name: params
+                .name
+                .unwrap_or_else(|| format!("{}:{}", ucs::system::host_name(), std::process::id())),
+            packed_address,
+        }))
+    }
+
+    /// Closes every endpoint, and drops every unfinished operation without running its callback.
+    /// After this no buffer is touched, and the worker is freed with its last owner.
+    pub fn destroy(&self) {
+        self.progressing.set(true);
+        self.all_endpoints().iter().for_each(|endpoint| endpoint.discard());
+        drop((self.scheduled.purge(), self.doomed.purge()));
+        drop((self.draining.with(std::mem::take), self.probing.with(std::mem::take)));
+        drop((self.offers.with(std::mem::take), self.receives.with(std::mem::take)));
+        drop((self.matching.with(std::mem::take), self.arrivals.with(std::mem::take)));
+        drop((self.am_handlers.with(std::mem::take), self.by_peer_name.with(std::mem::take)));
+    }
+
+    /// Excludes other threads, if the worker is shared. The thread that has it may take it again.
+    #[inline]
+    pub fn lock(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+        self.lock.as_ref().map(ReentrantMutex::lock)
+    }
+
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    #[inline]
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// Random, and in the address too.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn address(&self, network_only: bool) -> Address {
+        address_of(self.id, &self.ports, network_only)
+    }
+
+    /// The longest header that an active message may have, on any lane.
+    pub fn max_am_header(&self) -> usize {
+        smallest_message(&self.ports) - 2 * Plan::HEAD_ROOM
+    }
+
+    /// An empty vector from the worker's pool.
+    #[inline]
+    pub fn buffer(&self, capacity: usize) -> Result<Bytes> {
+        Bytes::with_capacity(&self.buffers, capacity)
+    }
+
+    #[inline]
+    pub fn copy_of(&self, bytes: &[u8]) -> Result<Bytes> {
+        let mut copy = self.buffer(bytes.len())?;
+        copy.extend_from_slice(bytes);
+        Ok(copy)
+    }
+
+    /// Another owner of this worker.
+    pub fn share(&self) -> Rc<Self> {
+        self.this.upgrade().expect("a worker in use has an owner")
+    }
+
+    pub(crate) fn packed_address(&self) -> &[u8] {
+        &self.packed_address
+    }
+
+    pub(crate) fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+
+    #[inline]
+    pub(crate) fn port(&self, index: usize) -> &Port {
+        &self.ports[index]
+    }
+}
+
+fn smallest_message(ports: &[Port]) -> usize {
+    let carriers = ports.iter().map(|port| port.iface.attr());
+    let carriers = carriers.filter(|attr| attr.capabilities.contains(Capabilities::MESSAGES));
+    carriers.map(|attr| attr.max_packed).min().unwrap_or(0)
+}

@@ -1,0 +1,145 @@
+//! Sleeping until there is something to do.
+
+use std::cell::Cell;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use ucs::{Error, EventSet, Interest, Result, Signal, error};
+
+use super::{Port, Worker};
+
+/// A check that falls due is seen only when the coarse clock has ticked.
+const CLOCK_SLACK: Duration = Duration::from_millis(20);
+
+pub(super) struct Wakeup {
+    events: EventSet,
+    signal: Signal,
+    /// Ends a sleep when peers are due to be checked.
+    timer: TimerFd,
+    timer_due: Cell<Option<Duration>>,
+    /// Some thread may be asleep on the event descriptor.
+    armed: Cell<bool>,
+    /// Work has been queued that has not been tried since.
+    restless: Cell<bool>,
+    watch_peers: Cell<bool>,
+}
+
+impl Wakeup {
+    pub(super) fn new(ports: &[Port]) -> Result<Self> {
+        let timer = TimerFd::new(
+            ClockId::CLOCK_MONOTONIC,
+            TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK,
+        )
+        .map_err(|cause| Error::os("cannot make a timer", cause))?;
+        let (events, signal) = (EventSet::new()?, Signal::new()?);
+        for fd in ports
+            .iter()
+            .filter_map(|port| port.iface.event_fd())
+            .chain([signal.as_fd(), timer.as_fd()])
+        {
+            events.add(fd, 0, Interest::READ)?;
+        }
+        let (timer_due, armed, restless, watch_peers) = Default::default();
+        Ok(Self { events, signal, timer, timer_due, armed, restless, watch_peers })
+    }
+
+    /// Setting a timer also takes back its last expiry.
+    fn set_timer(&self, after: Option<Duration>) -> Result<()> {
+        let now = ucs::time::coarse_now();
+        let set =
+            match (self.timer_due.get(), after.filter(|after| after.as_secs() < u32::MAX.into())) {
+                (None, None) => return Ok(()),
+                (Some(due), Some(_)) if now < due => return Ok(()),
+                (_, Some(after)) => {
+                    self.timer_due.set(Some(now + after));
+                    self.timer.set(
+                        Expiration::OneShot((after + CLOCK_SLACK).into()),
+                        TimerSetTimeFlags::empty(),
+                    )
+                }
+                (Some(_), None) => {
+                    self.timer_due.set(None);
+                    self.timer.unset()
+                }
+            };
+        set.map_err(|cause| Error::os("cannot set a timer", cause))
+    }
+}
+
+impl Worker {
+    fn wakeup(&self) -> Result<&Wakeup> {
+        self.wakeup.as_ref().ok_or_else(|| {
+            error!(INVALID_PARAM, "this worker cannot sleep")
+                .with_remedy("give the context the wake-up feature")
+        })
+    }
+
+    /// Becomes readable, after [`Self::arm`], when progress has something to do. Needs no lock.
+    pub fn event_fd(&self) -> Result<BorrowedFd<'_>> {
+        Ok(self.wakeup()?.events.as_fd())
+    }
+
+    /// Ends the current sleep, or the next. Needs no lock.
+    pub fn signal(&self) -> Result<()> {
+        self.wakeup().map(|wakeup| wakeup.signal.raise())
+    }
+
+    /// Prepares to sleep on [`Self::event_fd`]. False means: do not, call progress first.
+    pub fn arm(&self) -> Result<bool> {
+        let wakeup = self.wakeup()?;
+        let waits_for_peer = wakeup.watch_peers.get()
+            || !self.scheduled.is_empty()
+            || self.offers.with(|offers| !offers.is_empty())
+            || self.receives.with(|receives| !receives.is_empty())
+            || self.probing.with(|probing| !probing.is_empty());
+        wakeup.set_timer(waits_for_peer.then_some(self.context.settings.keepalive_interval))?;
+        let has_work = wakeup.signal.clear()
+            || wakeup.restless.get()
+            || self.must_poll()
+            || waits_for_peer && self.clock.is_due();
+        let idle = !has_work && self.ports.iter().all(|port| port.iface.arm());
+        wakeup.armed.set(idle);
+        Ok(idle)
+    }
+
+    /// Sleeps until progress may have something to do. Takes the lock, but not across the sleep.
+    pub fn wait(&self) -> Result<()> {
+        let lock = self.lock();
+        let armed = self.arm()?;
+        drop(lock);
+        if !armed {
+            return Ok(());
+        }
+        match poll(&mut [PollFd::new(self.event_fd()?, PollFlags::POLLIN)], PollTimeout::NONE) {
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(cause) => Err(Error::os("cannot wait for events", cause)),
+        }
+    }
+
+    /// There is work that no event will announce.
+    pub(crate) fn stay_awake(&self) {
+        self.has_chores.set(true);
+        self.wakeup.iter().for_each(|wakeup| wakeup.restless.set(true));
+        self.interrupt_sleep();
+    }
+
+    pub(super) fn allow_sleep(&self) {
+        self.wakeup.iter().for_each(|wakeup| wakeup.restless.set(false));
+    }
+
+    /// A sleeper armed before this work existed, so the work's events might not wake it.
+    pub(super) fn interrupt_sleep(&self) {
+        if let Some(wakeup) = self.wakeup.as_ref().filter(|wakeup| wakeup.armed.take()) {
+            wakeup.signal.raise();
+        }
+    }
+
+    pub(crate) fn watch_peers_while_asleep(&self) {
+        if self.wakeup.as_ref().is_some_and(|wakeup| !wakeup.watch_peers.replace(true)) {
+            self.interrupt_sleep();
+        }
+    }
+}
