@@ -43,7 +43,7 @@ impl Job {
 
     /// Sets a variable for the command, but not for the tools that prepare its host.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.settings.push(assignment(name, value));
+        self.settings.push([name.as_ref(), value.as_ref()].join("=".as_ref()));
         self
     }
 
@@ -152,11 +152,6 @@ impl fmt::Display for Output {
             None => write!(f, "[killed after {:?}]", self.job.time_limit),
         }
     }
-}
-
-/// `NAME=VALUE`, as `env` takes it.
-pub(crate) fn assignment(name: &str, value: impl AsRef<OsStr>) -> OsString {
-    [name.as_ref(), value.as_ref()].join("=".as_ref())
 }
 
 /// The script that makes the namespaces, once it is known to work here.

@@ -7,9 +7,9 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
 
-use gtest::{CProgram, Output, Result, Stop, Tree, ensure, log, peers};
+use gtest::{Output, Result, Stop, Tree, ensure, log, peers};
 
-use crate::program_path;
+use crate::shared_library;
 
 /// Variables for the processes of a client.
 pub type Settings = Vec<(&'static str, OsString)>;
@@ -49,8 +49,7 @@ impl fmt::Display for Route {
 
 /// Libraries that put a process on `tree` and make it say so, as a value for `LD_PRELOAD`.
 pub fn preload(tree: &Tree) -> Result<OsString> {
-    let witness = CProgram::new(program_path("witness.c")).flags(["-shared", "-fPIC"]).build()?;
-    Ok([tree.preload(), witness.into()].join(":".as_ref()))
+    Ok([tree.preload(), shared_library("witness.c")?].join(":".as_ref()))
 }
 
 /// Makes rucx count its traffic. UCX has no such lines, and is wordy at this level.

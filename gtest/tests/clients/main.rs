@@ -9,13 +9,21 @@ mod mpich_suite;
 mod nixl;
 mod shmem;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
+
+use gtest::{CProgram, Result};
 
 const MIB: u64 = 1 << 20;
 
 /// One of the programs that these tests run.
 fn program_path(name: &str) -> PathBuf {
     gtest::source_path("tests/clients/programs").join(name)
+}
+
+/// Builds one of the programs as a library to preload.
+fn shared_library(name: &str) -> Result<OsString> {
+    Ok(CProgram::new(program_path(name)).flags(["-shared", "-fPIC", "-ldl"]).build()?.into())
 }
 
 fn main() {

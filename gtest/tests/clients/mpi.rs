@@ -1,14 +1,15 @@
 //! The four MPIs, and how to make each of them send everything through UCX's API.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread::available_parallelism;
 
 use gtest::{CProgram, Job, Output, Result, Tree, ensure, peers};
 
 use crate::evidence::{self, Route, Settings};
-use crate::program_path;
+use crate::{program_path, shared_library};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mpi {
@@ -126,7 +127,7 @@ impl Launch {
             job = job.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
         }
         let for_tree = evidence::traffic_log(tree).into_iter();
-        let for_tree = for_tree.chain([("LD_PRELOAD", evidence::preload(tree)?)]);
+        let for_tree = for_tree.chain([("LD_PRELOAD", self.preload(tree)?)]);
         for (name, value) in self.settings.iter().cloned().chain(for_tree) {
             job = if self.mpi.is_open_mpi() {
                 job.arg("-x").arg([name.into(), value].join("=".as_ref()))
@@ -141,6 +142,15 @@ impl Launch {
     pub fn ensure_used(&self, tree: &Tree, output: &Output, bytes: u64) -> Result {
         evidence::ensure_loaded(tree, output)?;
         evidence::ensure_carried(tree, output, self.route, bytes)
+    }
+
+    fn preload(&self, tree: &Tree) -> Result<OsString> {
+        let libraries = evidence::preload(tree)?;
+        // MPICH 4 has no setting for this, and would pay a time slice for each message.
+        if self.mpi == Mpi::Mpich4 && self.ranks as usize > available_parallelism()?.get() {
+            return Ok([shared_library("yield.c")?, libraries].join(":".as_ref()));
+        }
+        Ok(libraries)
     }
 
     fn spread(&self, launcher: Job) -> Job {

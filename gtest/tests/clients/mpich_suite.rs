@@ -64,9 +64,13 @@ impl Entry {
             job = job.env(name, value);
         }
         let job = job.args(self.values("arg")).current_dir(&self.dir);
-        let output = job.time_limit(Duration::from_secs(seconds)).run()?;
+        let output = job.time_limit(Duration::from_secs(seconds)).output()?;
         ensure!(output.text.contains("No Errors"), "{output}");
-        evidence::ensure_loaded(tree, &output)
+        // UCX's hang in MPI_Finalize comes after the verdict, and must not excuse a fault of ours.
+        if !tree.is_rucx() {
+            return Ok(());
+        }
+        evidence::ensure_loaded(tree, &output.success()?)
     }
 }
 
