@@ -118,7 +118,8 @@ fn sample_netpipe(mpi: Mpi, probe: Probe, tree: &Tree) -> Result<Sample> {
     let lanes = log::bytes_sent(&output.text);
     let busiest = lanes.into_iter().max_by_key(|&(_, bytes)| bytes).map(|(lane, _)| lane);
     let named_itself = output.text.contains(&*tree.lib_dir().to_string_lossy());
-    ensure!(busiest.is_some() || named_itself, "MPI did not use the library\n{output}");
+    let was_used = if tree.is_rucx() { busiest.is_some() } else { named_itself };
+    ensure!(was_used, "MPI did not use the library\n{output}");
 
     let rate = output.text.lines().find_map(|line| netpipe_rate(line, probe.size));
     let rate = rate.ok_or_else(|| Stop::Failed(format!("no rate was printed\n{output}")))?;
