@@ -76,13 +76,24 @@ impl EventSet {
     pub fn wait(
         &self,
         timeout: Option<Duration>,
+        on_event: impl FnMut(u64, Interest),
+    ) -> Result<usize> {
+        self.wait_for_up_to(Self::BATCH, timeout, on_event)
+    }
+
+    /// Like `wait`, with a smaller batch of at least one event.
+    #[inline]
+    pub fn wait_for_up_to(
+        &self,
+        limit: usize,
+        timeout: Option<Duration>,
         mut on_event: impl FnMut(u64, Interest),
     ) -> Result<usize> {
         let timeout = timeout.map_or(EpollTimeout::NONE, |timeout| {
             timeout.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(EpollTimeout::MAX)
         });
         let mut events = [EpollEvent::empty(); Self::BATCH];
-        let count = match self.0.wait(&mut events, timeout) {
+        let count = match self.0.wait(&mut events[..limit.min(Self::BATCH)], timeout) {
             Ok(count) => count,
             Err(Errno::EINTR) => 0,
             Err(errno) => return Err(Error::os("cannot wait for events", errno)),

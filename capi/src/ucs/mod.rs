@@ -1,13 +1,17 @@
 //! The services that clients import from `libucs`.
 
+mod algorithm;
 mod class;
 mod config;
+mod event_set;
 mod global_opts;
 mod logging;
 mod mpool;
 mod pgtable;
+mod placeholders;
 mod profile;
 mod rcache;
+mod sockaddr;
 mod spinlock;
 mod string;
 mod string_buffer;

@@ -5,3 +5,7 @@
 pub extern "C" fn ucs_get_system_id() -> u64 {
     ucs::system::boot_id()
 }
+
+/// Leaves a signal to the application, as the library does with every signal.
+#[unsafe(no_mangle)]
+pub extern "C" fn ucs_debug_disable_signal(_signum: std::ffi::c_int) {}

@@ -10,6 +10,8 @@ BEGIN_C_DECLS
 
 #pragma rucx symbols ucs_event_set_
 
+#pragma rucx symbols ucs_sys_event_set_
+
 END_C_DECLS
 
 #endif
