@@ -145,12 +145,8 @@ impl log::Log for Logger {
 
     fn log(&self, record: &log::Record<'_>) {
         if self.enabled(record.metadata()) {
-            let (level, line) = (record.level().into(), record.line().unwrap_or(0));
             let file = record.file().unwrap_or(record.target());
-            match self.interceptor.get() {
-                Some(interceptor) => interceptor(level, file, line, record.args()),
-                None => write(level, "UCX", file, line, record.args()),
-            }
+            deliver(record.level().into(), file, record.line().unwrap_or(0), record.args());
         }
     }
 
@@ -185,6 +181,14 @@ pub type Interceptor = fn(Level, &str, u32, &dyn fmt::Display);
 /// first call has an effect.
 pub fn intercept(interceptor: Interceptor) {
     Logger::get().interceptor.get_or_init(|| interceptor);
+}
+
+/// Hands a message to the interceptor, or else writes it, whatever the level in force.
+pub fn deliver(level: Level, file: &str, line: u32, message: &dyn fmt::Display) {
+    match Logger::get().interceptor.get() {
+        Some(interceptor) => interceptor(level, file, line, message),
+        None => write(level, "UCX", file, line, message),
+    }
 }
 
 /// Writes a message whatever the level in force, with a prefix on each of its lines.

@@ -69,7 +69,7 @@ pub fn report(error: Error) -> Status {
     init();
     if log::log_enabled!(log::Level::Error) {
         let place = Location::caller();
-        logging::write(logging::Level::Error, "UCX", place.file(), place.line(), &error);
+        logging::deliver(logging::Level::Error, place.file(), place.line(), &error);
     }
     error.status()
 }

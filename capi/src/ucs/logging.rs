@@ -70,7 +70,7 @@ pub fn level_from(level: ucs_log_level_t) -> Level {
 }
 
 /// Hands one of the library's own messages to the handlers.
-pub fn deliver(level: Level, file: &str, line: u32, message: &dyn fmt::Display) {
+fn pass_to_handlers(level: Level, file: &str, line: u32, message: &dyn fmt::Display) {
     let (file, level) = (text::to_c(file), ucs_log_level_t(level as c_uint));
     let source = Source {
         file: file.as_ptr(),
@@ -176,7 +176,7 @@ pub unsafe extern "C" fn ucs_log_default_handler(
 #[unsafe(no_mangle)]
 pub extern "C" fn ucs_log_push_handler(handler: ucs_log_func_t) {
     boundary::init();
-    logging::intercept(deliver);
+    logging::intercept(pass_to_handlers);
     handlers().extend(handler.map(Some));
 }
 
@@ -223,5 +223,10 @@ pub extern "C" fn ucs_log_get_buffer_size() -> usize {
 /// Logs the caller's stack.
 #[unsafe(no_mangle)]
 pub extern "C" fn ucs_log_print_backtrace(level: ucs_log_level_t) {
-    deliver(level_from(level), file!(), line!(), &std::backtrace::Backtrace::force_capture());
+    logging::deliver(
+        level_from(level),
+        file!(),
+        line!(),
+        &std::backtrace::Backtrace::force_capture(),
+    );
 }

@@ -252,7 +252,7 @@ pub unsafe extern "C" fn ucs_pgtable_dump(
     let regions = unsafe { pgtable.as_ref() }.and_then(ucs_pgtable_t::regions);
     if let Some(regions) = regions.filter(|_| level <= ucs::logging::level()) {
         for (range, region) in regions.overlapping(0..usize::MAX) {
-            super::logging::deliver(
+            ucs::logging::deliver(
                 level,
                 file!(),
                 line!(),
