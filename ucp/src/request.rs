@@ -202,6 +202,18 @@ impl RequestHandle {
         unsafe { self.header().worker.as_ref() }
     }
 
+    /// Replaces the callback of a request in progress.
+    ///
+    /// # Safety
+    /// As for [`Self::worker`] and [`Options::with_callback`].
+    #[inline]
+    pub unsafe fn set_callback(self, callback: Callback, user_data: *mut c_void) {
+        // SAFETY: by the caller's promise.
+        let header = unsafe { self.header() };
+        header.callback.set(callback);
+        header.user_data.set(user_data);
+    }
+
     /// Gives the request up. The operation goes on, and its callback still runs.
     ///
     /// # Safety

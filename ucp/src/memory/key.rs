@@ -118,6 +118,18 @@ impl RemoteKey {
 
 impl Endpoint {
     pub fn unpack_key(&self, packed: &[u8]) -> Result<RemoteKey> {
+        self.unpack_key_with(packed, DomainCapabilities::ATTACH)
+    }
+
+    /// A key that does no harm once its memory is freed. It maps only shared segments, which a
+    /// mapping keeps alive; every other access goes to the owner's worker, which checks it.
+    pub fn unpack_guarded_key(&self, packed: &[u8]) -> Result<RemoteKey> {
+        let segments = DomainCapabilities::ATTACH | DomainCapabilities::ALLOCATE;
+        Ok(RemoteKey { entries: Box::default(), ..self.unpack_key_with(packed, segments)? })
+    }
+
+    /// Maps the memory too, if the lane's domain has the `needed` capabilities.
+    fn unpack_key_with(&self, packed: &[u8], needed: DomainCapabilities) -> Result<RemoteKey> {
         let key = RemoteKey::parse(packed)?;
         // Only the message lane's domain has proved that its names mean the same at the peer.
         let domain = self.port().map(|port| self.worker().port(port).iface.domain());
@@ -130,8 +142,7 @@ impl Endpoint {
             // is in use breaks the promise with which it registered it.
             Some((unsafe { region.window() }, region))
         };
-        let can_attach =
-            |domain: &&Domain| domain.attr().capabilities.contains(DomainCapabilities::ATTACH);
+        let can_attach = |domain: &&Domain| domain.attr().capabilities.contains(needed);
         Ok(RemoteKey { mapped: domain.filter(can_attach).and_then(attach), ..key })
     }
 }
