@@ -107,6 +107,11 @@ impl Endpoint {
 }
 
 impl Worker {
+    /// Receives data that has already arrived, as [`AmOffer::receive`] does data that has not.
+    pub fn receive_bytes(&self, bytes: &[u8], sink: Sink, options: &Options) -> Result<Started> {
+        self.start(options, |request| Landing::all_at_once(sink, request, 0, bytes))
+    }
+
     pub fn set_am_handler(&self, id: u16, handler: Option<AmHandler>) {
         let replaced = self.am_handlers.with(|handlers| {
             handlers.resize(handlers.len().max(usize::from(id) + 1), None);

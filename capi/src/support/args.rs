@@ -28,6 +28,31 @@ pub unsafe fn out<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut MaybeUni
     Ok(unsafe { non_null(pointer, name)?.cast().as_mut() })
 }
 
+/// An array, which may be null only if it is empty.
+///
+/// # Safety
+/// `start` is null, or has `count` elements that outlive `'a`.
+#[inline]
+pub unsafe fn slice<'a, T>(start: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    // SAFETY: the caller vouches for every pointer but null.
+    Ok(unsafe { std::slice::from_raw_parts(non_null(start, name)?.as_ptr(), count) })
+}
+
+/// Gives a result that the caller may decline with a null pointer.
+///
+/// # Safety
+/// As for [`out`].
+#[inline]
+pub unsafe fn write_optional<T>(place: *mut T, value: T) {
+    if !place.is_null() {
+        // SAFETY: the caller vouches for every pointer but null.
+        unsafe { place.write(value) };
+    }
+}
+
 /// A string that may be absent. Bytes that are not UTF-8 become U+FFFD.
 ///
 /// # Safety

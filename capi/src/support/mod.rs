@@ -4,4 +4,5 @@ pub mod args;
 pub mod boundary;
 pub mod handle;
 pub mod masked;
+pub mod rivals;
 pub mod stream;

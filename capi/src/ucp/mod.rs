@@ -1,4 +1,23 @@
-//! The protocol API: `ucp/api/ucp.h`.
+//! The protocol API: `ucp/api/ucp.h`. Each older form stands beside the newest, and shares its body.
 
+mod am;
+mod atomic;
+mod buffers;
+mod config;
+mod context;
+mod datatype;
+mod device;
+mod endpoint;
+mod flush;
+mod key;
+mod loans;
+mod memory;
+mod operation;
+mod request;
+mod rma;
+mod stream;
+mod tag;
 pub mod types;
 pub mod version;
+mod wakeup;
+mod worker;

@@ -103,7 +103,7 @@ impl RemoteKey {
 
     /// Refuses an access that the owner would.
     #[inline]
-    pub(crate) fn admit(&self, needed: Access, address: u64, length: usize) -> Result<()> {
+    pub fn admit(&self, needed: Access, address: u64, length: usize) -> Result<()> {
         Access::from_bits_truncate(self.head.access as u8).require(needed)?;
         Window::offset_in(self.head.start, self.head.length, address, length).map(drop)
     }

@@ -4,7 +4,8 @@ mod dispatch;
 mod progress;
 mod wakeup;
 
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -76,6 +77,7 @@ pub struct Worker {
     /// Counts fences.
     pub(crate) epoch: Cell<u64>,
 
+    attachment: OnceCell<Box<dyn Any>>,
     wakeup: Option<Wakeup>,
     context: Arc<Context>,
     this: Weak<Self>,
@@ -176,6 +178,7 @@ impl Worker {
             arrivals: Lent::default(),
             am_handlers: Lent::default(),
             epoch: Cell::new(0),
+            attachment: OnceCell::new(),
             wakeup,
             context: Arc::clone(context),
             this: this.clone(),
@@ -244,6 +247,12 @@ impl Worker {
         let mut copy = self.buffer(bytes.len())?;
         copy.extend_from_slice(bytes);
         Ok(copy)
+    }
+
+    /// What the face that made this worker keeps with it: always of one type.
+    pub fn attachment<T: Default + 'static>(&self) -> &T {
+        let attached = self.attachment.get_or_init(|| Box::new(T::default()));
+        attached.downcast_ref().expect("a worker has one face")
     }
 
     /// Another owner of this worker.

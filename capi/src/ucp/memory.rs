@@ -1,0 +1,181 @@
+//! Mapping memory for remote access.
+
+use std::ffi::{c_char, c_uint, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use libc::FILE;
+use ucp::{Access, Context, Memory, RemoteKey};
+use ucs::config::{Size, Value};
+use ucs::{Error, Result, bail, error};
+
+use super::types::*;
+use super::{buffers, context};
+use crate::base::{
+    UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_RDMA, UCS_MEMORY_TYPE_UNKNOWN, ucs_memory_type_t,
+    ucs_status_t,
+};
+use crate::support::handle::{self, Handle};
+use crate::support::masked::{self, Params};
+use crate::support::stream::Stream;
+use crate::support::{args, boundary};
+
+impl Handle for ucp_mem {
+    type Target = Memory;
+    const NAME: &str = "memory handle";
+}
+
+pub(super) fn require_host(kind: ucs_memory_type_t) -> Result<()> {
+    // "Unknown" is the last of the list, which in 1.13 ended where RDMA is now.
+    let first_unknown =
+        if context::has_older_callers() { UCS_MEMORY_TYPE_RDMA } else { UCS_MEMORY_TYPE_UNKNOWN };
+    if kind != UCS_MEMORY_TYPE_HOST
+        && !(first_unknown.0..=UCS_MEMORY_TYPE_UNKNOWN.0).contains(&kind.0)
+    {
+        bail!(UNSUPPORTED, "memory type {} is not supported; only host memory is", kind.0);
+    }
+    Ok(())
+}
+
+fn access(prot: Option<c_uint>) -> Access {
+    let has = |bit| prot.is_none_or(|prot| prot & bit != 0);
+    let mut access = Access::empty();
+    access.set(Access::READ, has(UCP_MEM_MAP_PROT_REMOTE_READ));
+    access.set(Access::WRITE, has(UCP_MEM_MAP_PROT_REMOTE_WRITE));
+    access
+}
+
+/// # Safety
+/// The API's contract.
+unsafe fn map(context: &Arc<Context>, params: Params<'_, ucp_mem_map_params_t>) -> Result<Memory> {
+    if let Some(exported) = params.exported_memh_buffer().get() {
+        // SAFETY: by the caller's promise.
+        return context.import(&unsafe { buffers::read(&RemoteKey::FORMAT, exported) }?);
+    }
+    params.memory_type().get().map_or(Ok(()), require_host)?;
+    let (length, access) = (params.length().require()?, access(params.prot().get()));
+    let address = params.address().get().map_or(0, <*mut c_void>::expose_provenance);
+    let has = |flag| params.flags().get().is_some_and(|flags| flags & flag != 0);
+    // SAFETY: by the caller's promise.
+    let memory = unsafe {
+        match (has(UCP_MEM_MAP_ALLOCATE), has(UCP_MEM_MAP_FIXED)) {
+            (false, false) => context.register(address, length, access),
+            (true, false) => context.allocate(length, access),
+            (true, true) if address != 0 => context.allocate_at(address, length, access),
+            _ => {
+                bail!(INVALID_PARAM, "UCP_MEM_MAP_FIXED needs UCP_MEM_MAP_ALLOCATE and an address")
+            }
+        }
+    }?;
+    if has(UCP_MEM_MAP_LOCK) {
+        prefault(memory.address(), length);
+    }
+    Ok(memory)
+}
+
+/// Only a hint: no transport here needs pages to be present, or to stay so.
+fn prefault(address: usize, length: usize) {
+    let start = address - address % ucs::system::page_size();
+    // SAFETY: the advice changes no byte.
+    unsafe {
+        libc::madvise(
+            ptr::with_exposed_provenance_mut(start),
+            address + length - start,
+            libc::MADV_POPULATE_READ,
+        )
+    };
+}
+
+/// Registers or allocates memory for peers to use, or imports an exported handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_map(
+    context: ucp_context_h,
+    params: *const ucp_mem_map_params_t,
+    memh_p: *mut ucp_mem_h,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::call(|| unsafe {
+        let out = args::out(memh_p, "memh_p")?;
+        out.write(handle::give(map(handle::get(context)?, masked::params(params)?)?));
+        Ok(())
+    })
+}
+
+/// Ends remote access to mapped memory, and frees it if it was allocated.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_unmap(context: ucp_context_h, memh: ucp_mem_h) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::call(|| unsafe { handle::get(context).and_then(|_| handle::take(memh)).map(drop) })
+}
+
+/// Reports where mapped memory is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_query(memh: ucp_mem_h, attr: *mut ucp_mem_attr_t) -> ucs_status_t {
+    boundary::call(|| {
+        // SAFETY: the API's contract.
+        let (memory, attr) = unsafe { (handle::get(memh)?, masked::attrs(attr)?) };
+        attr.address().set(ptr::with_exposed_provenance_mut(memory.address()));
+        attr.length().set(memory.length());
+        attr.mem_type().set(UCS_MEMORY_TYPE_HOST);
+        Ok(())
+    })
+}
+
+/// Says how part of mapped memory will be used.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_advise(
+    context: ucp_context_h,
+    memh: ucp_mem_h,
+    params: *mut ucp_mem_advise_params_t,
+) -> ucs_status_t {
+    boundary::call(|| {
+        // SAFETY: the API's contract.
+        let (_, memory, params) =
+            unsafe { (handle::get(context)?, handle::get(memh)?, masked::params(params)?) };
+        let (address, length) = (params.address().require()?, params.length().require()?);
+        let start = memory
+            .locate(address.addr() as u64, length)
+            .map_err(|outside| Error::new(ucs::Status::INVALID_PARAM, outside.cause()))?;
+        match params.advice().require()? {
+            UCP_MADV_NORMAL => {}
+            // Unlike populating, this spares the memory of a large heap that is mostly unused.
+            // SAFETY: the advice changes no byte.
+            UCP_MADV_WILLNEED => unsafe {
+                let slack = start.addr() % ucs::system::page_size();
+                libc::madvise(
+                    start.wrapping_sub(slack).cast(),
+                    length + slack,
+                    libc::MADV_WILLNEED,
+                );
+            },
+            other => bail!(INVALID_PARAM, "advice {} is not normal or willneed", other.0),
+        }
+        Ok(())
+    })
+}
+
+/// Allocates `mem_spec` bytes (`SIZE` or `SIZE,host`) for a moment, and prints how that went.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_print_info(
+    mem_spec: *const c_char,
+    context: ucp_context_h,
+    stream: *mut FILE,
+) {
+    boundary::void(|| {
+        // SAFETY: the API's contract.
+        let (spec, context, mut stream) = unsafe {
+            (args::text(mem_spec, "mem_spec")?, handle::get(context)?, Stream::new(stream)?)
+        };
+        let (size, kind) = spec.split_once(',').unwrap_or((&spec, "host"));
+        if !kind.trim().eq_ignore_ascii_case("host") {
+            bail!(UNSUPPORTED, "memory type '{kind}' is not supported; only host is");
+        }
+        let size = Size::parse(size)
+            .map_err(|expected| error!(INVALID_PARAM, "mem_spec '{spec}': {expected}"))?;
+        let memory = context.allocate(size.0, Access::all())?;
+        let (address, key) = (memory.address(), memory.pack_key()?.len());
+        stream.print(format_args!(
+            "#\n# UCP memory allocation\n#\n#  allocated {size} at address {address:#x}\n#  rkey size: {key}\n#\n"
+        ))
+    });
+}

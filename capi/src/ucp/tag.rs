@@ -1,0 +1,272 @@
+//! Tagged messages.
+
+use std::ffi::{c_int, c_void};
+use std::mem::transmute;
+use std::num::NonZeroU64;
+use std::ptr;
+
+use ucp::{Callback, Immediacy, MessageHandle, Options, Started};
+use ucs::{Result, Status, error};
+
+use super::datatype::{sink, source};
+use super::operation::{Call, old_options, on_worker, request_or_status, start, status_of};
+use super::request::write_info;
+use super::types::*;
+use crate::base::{ucs_status_ptr_t, ucs_status_t};
+use crate::support::{args, boundary};
+
+/// Sends a message. It completes when its buffer is free, and then arrives with no further call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_send_nbx(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let call = Call::new(param)?;
+        start(ep, |endpoint| {
+            endpoint.tag_send(tag, call.source(buffer, count)?, &call.send_options())
+        })
+    })
+}
+
+/// The older form of `ucp_tag_send_nbx`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_send_nb(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    cb: ucp_send_callback_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let options = old_options(cb.map(Callback::OldSend));
+        start(ep, |endpoint| endpoint.tag_send(tag, source(buffer, count, datatype)?, &options))
+    })
+}
+
+/// The older form of `ucp_tag_send_nbx` with the caller's own request.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_send_nbr(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    req: *mut c_void,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe {
+        let options = Options::default().with_storage(args::non_null(req, "req")?.as_ptr());
+        let started = start(ep, |endpoint| {
+            endpoint.tag_send(tag, source(buffer, count, datatype)?, &options)
+        })?;
+        Ok(status_of(&started))
+    })
+}
+
+/// Sends a message that completes only when it has matched a receive.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_send_sync_nbx(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let call = Call::new(param)?;
+        start(ep, |endpoint| {
+            endpoint.tag_send_sync(tag, call.source(buffer, count)?, &call.send_options())
+        })
+    })
+}
+
+/// The older form of `ucp_tag_send_sync_nbx`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_send_sync_nb(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    cb: ucp_send_callback_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let options = old_options(cb.map(Callback::OldSend));
+        start(ep, |endpoint| {
+            endpoint.tag_send_sync(tag, source(buffer, count, datatype)?, &options)
+        })
+    })
+}
+
+/// Gives the caller the information of a receive that is over at once.
+#[inline(always)]
+unsafe fn with_info(call: Call<'_>, started: Started) -> Started {
+    if let (Started::Done(outcome), Some(place)) = (&started, call.0.recv_info().get()) {
+        // SAFETY: the API's contract.
+        unsafe { write_info(place.tag_info, outcome.info) };
+    }
+    started
+}
+
+/// The older receives always give a request, and always run their callback.
+#[inline(always)]
+unsafe fn old_receive_options(callback: ucp_tag_recv_callback_t) -> Options {
+    type Ours = unsafe extern "C" fn(*mut c_void, Status, *mut ucp::TagInfo);
+    // SAFETY: the API's contract; and `TagInfo` is laid out as `ucp_tag_recv_info_t`.
+    let mut options = unsafe {
+        old_options(
+            transmute::<ucp_tag_recv_callback_t, Option<Ours>>(callback).map(Callback::OldTag),
+        )
+    };
+    options.immediacy = Immediacy::Never;
+    options
+}
+
+/// Receives the oldest message whose tag equals `tag` in the bits of `tag_mask`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_nbx(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let call = Call::new(param)?;
+        on_worker(worker, |worker| {
+            Ok(with_info(
+                call,
+                worker.tag_receive(
+                    tag,
+                    tag_mask,
+                    call.sink(buffer, count)?,
+                    &call.tag_options(),
+                )?,
+            ))
+        })
+    })
+}
+
+/// The older form of `ucp_tag_recv_nbx`. It returns a request even if that is complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_nb(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    cb: ucp_tag_recv_callback_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        on_worker(worker, |worker| {
+            worker.tag_receive(
+                tag,
+                tag_mask,
+                sink(buffer, count, datatype)?,
+                &old_receive_options(cb),
+            )
+        })
+    })
+}
+
+/// The older form of `ucp_tag_recv_nbx` with the caller's own request, which tells how it ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_nbr(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    req: *mut c_void,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe {
+        let options = Options::default().with_storage(args::non_null(req, "req")?.as_ptr());
+        on_worker(worker, |worker| {
+            worker.tag_receive(tag, tag_mask, sink(buffer, count, datatype)?, &options)
+        })
+        .map(|_| Status::OK)
+    })
+}
+
+/// Looks for a message that has arrived, and returns NULL if there is none. With `remove`, only
+/// `ucp_tag_msg_recv_nbx` can receive it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_probe_nb(
+    worker: ucp_worker_h,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    remove: c_int,
+    info: *mut ucp_tag_recv_info_t,
+) -> ucp_tag_message_h {
+    // SAFETY: the API's contract.
+    let probe = || unsafe {
+        let found = on_worker(worker, |worker| Ok(worker.tag_probe(tag, tag_mask, remove != 0)))?;
+        found.inspect(|(_, found)| write_info(info, *found));
+        Ok(ptr::without_provenance_mut(found.map_or(0, |(message, _)| message.0.get() as usize)))
+    };
+    boundary::or_else(probe, |_| ptr::null_mut())
+}
+
+fn message_handle(message: ucp_tag_message_h) -> Result<MessageHandle> {
+    let bits = NonZeroU64::new(message.addr() as u64);
+    bits.map(MessageHandle).ok_or_else(|| error!(INVALID_PARAM, "message is NULL"))
+}
+
+/// Receives a message that a probe removed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_msg_recv_nbx(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    message: ucp_tag_message_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let (call, message) = (Call::new(param)?, message_handle(message)?);
+        on_worker(worker, |worker| {
+            Ok(with_info(
+                call,
+                worker.receive_claimed(message, call.sink(buffer, count)?, &call.tag_options())?,
+            ))
+        })
+    })
+}
+
+/// The older form of `ucp_tag_msg_recv_nbx`. It returns a request even if that is complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_msg_recv_nb(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    message: ucp_tag_message_h,
+    cb: ucp_tag_recv_callback_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    request_or_status(|| unsafe {
+        let message = message_handle(message)?;
+        on_worker(worker, |worker| {
+            worker.receive_claimed(
+                message,
+                sink(buffer, count, datatype)?,
+                &old_receive_options(cb),
+            )
+        })
+    })
+}
