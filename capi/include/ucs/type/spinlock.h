@@ -7,6 +7,15 @@
 
 BEGIN_C_DECLS
 
+/* Strict ISO C makes glibc hide these. */
+#if defined(__GLIBC__) && !defined(__USE_XOPEN2K)
+typedef volatile int pthread_spinlock_t;
+int pthread_spin_init(pthread_spinlock_t *lock, int scope);
+int pthread_spin_lock(pthread_spinlock_t *lock);
+int pthread_spin_trylock(pthread_spinlock_t *lock);
+int pthread_spin_unlock(pthread_spinlock_t *lock);
+#endif
+
 #pragma rucx types ucs/spinlock
 
 #pragma rucx symbols ucs_spinlock_
