@@ -1,0 +1,49 @@
+//! A stream of bytes between the two sides of a pair of endpoints.
+
+use crate::{Buffer, BufferMut, Endpoint, Operation, Receiving, Sending};
+
+impl Endpoint {
+    /// Adds bytes to the stream, which keeps no boundaries between sends.
+    ///
+    /// ```
+    /// # use rucx::{Context, Features};
+    /// # let worker = Context::builder(Features::STREAM).set("TLS", "self").build()?.worker()?;
+    /// # let endpoint = worker.connect(&worker.address())?;
+    /// endpoint.stream_send("one, ").wait()?;
+    /// endpoint.stream_send("two").wait()?;
+    /// assert_eq!(endpoint.stream_receive_exact(vec![0; 8]).wait()?.buffer, b"one, two");
+    /// # Ok::<(), rucx::Error>(())
+    /// ```
+    #[inline]
+    pub fn stream_send<B: Buffer>(&self, buffer: B) -> Operation<Sending<B>> {
+        Operation::send(self.origin(), buffer, |source, options| {
+            self.engine.stream_send(source, options)
+        })
+    }
+
+    /// Receives what has come, once that is at least one byte.
+    ///
+    /// A stream receive cannot be cancelled: if it is dropped, the bytes that it takes are lost.
+    /// To wait for it with a timeout, await `&mut` it.
+    #[inline]
+    pub fn stream_receive<B: BufferMut>(&self, buffer: B) -> Operation<Receiving<B>> {
+        self.stream_receive_units(buffer, 1)
+    }
+
+    /// As [`Self::stream_receive`], but fills the buffer.
+    #[inline]
+    pub fn stream_receive_exact<B: BufferMut>(&self, buffer: B) -> Operation<Receiving<B>> {
+        self.stream_receive_units(buffer, usize::MAX)
+    }
+
+    #[inline]
+    fn stream_receive_units<B: BufferMut>(
+        &self,
+        buffer: B,
+        unit: usize,
+    ) -> Operation<Receiving<B>> {
+        Operation::receive(self.origin(), buffer, |sink, options| {
+            self.engine.stream_receive(sink, unit, options)
+        })
+    }
+}
