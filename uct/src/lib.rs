@@ -10,6 +10,7 @@
 
 pub mod abi;
 mod attr;
+pub mod cm;
 mod events;
 mod host;
 mod pending;

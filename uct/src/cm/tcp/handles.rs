@@ -1,0 +1,107 @@
+//! What a manager's user holds.
+
+use std::net::SocketAddr;
+
+use ucs::{Key, Result};
+
+use super::link::Link;
+use super::switchboard::Shared;
+
+/// A socket address at which clients are awaited. Requests that it has delivered outlive it.
+pub struct Listener {
+    board: Shared,
+    key: Key,
+    address: SocketAddr,
+}
+
+impl Listener {
+    pub(super) fn new(board: Shared, key: Key, address: SocketAddr) -> Self {
+        Self { board, key, address }
+    }
+
+    /// The bound address, with the port that the kernel chose.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.board.with(|board| board.close_door(self.key));
+    }
+}
+
+/// A client that waits for an answer. Dropping it rejects it.
+pub struct Request {
+    board: Shared,
+    link: Link,
+    data: Vec<u8>,
+}
+
+impl Request {
+    pub(super) fn new(board: Shared, link: Link, data: Vec<u8>) -> Self {
+        Self { board, link, data }
+    }
+
+    pub fn client_address(&self) -> SocketAddr {
+        self.link.remote
+    }
+
+    /// The address that the client reached, which is never a wildcard.
+    pub fn local_address(&self) -> SocketAddr {
+        self.link.local
+    }
+
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// The answer is with the kernel on return, so it arrives even if the connection is dropped.
+    pub fn accept(mut self, data: &[u8], cookie: u64) -> Result<Connection> {
+        self.link.accept(data, cookie)?;
+        Connection::new(self.board, self.link)
+    }
+
+    pub fn reject(self) {}
+}
+
+/// One side of a connection. Dropping it disconnects.
+pub struct Connection {
+    board: Shared,
+    key: Key,
+}
+
+impl Connection {
+    pub(super) fn new(board: Shared, link: Link) -> Result<Self> {
+        let key = board.with(|board| board.add_connection(link))?;
+        Ok(Self { board, key })
+    }
+
+    fn with<R>(&self, borrower: impl FnOnce(&mut Link) -> R) -> R {
+        self.board.with(|board| borrower(board.connection(self.key)))
+    }
+
+    pub fn local_address(&self) -> SocketAddr {
+        self.with(|link| link.local)
+    }
+
+    pub fn remote_address(&self) -> SocketAddr {
+        self.with(|link| link.remote)
+    }
+
+    /// Tells the server that this client has its answer. Optional, and at most once.
+    pub fn notify(&self) -> Result<()> {
+        self.with(Link::notify)
+    }
+
+    /// Gives the peer its `Disconnected` event, and goes on listening for the peer's own leaving.
+    pub fn disconnect(&self) {
+        self.with(|link| link.disconnect());
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.board.with(|board| board.close_connection(self.key));
+    }
+}

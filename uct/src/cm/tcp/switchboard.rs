@@ -1,0 +1,199 @@
+//! The sockets of one manager, each under the key that is its token in the event set.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use socket2::Socket;
+use ucs::system::Origin;
+use ucs::{Error, EventSet, Interest, Key, Lent, Result, Slab, error};
+
+use super::link::Link;
+use super::{Limits, Request};
+use crate::cm::Event;
+
+pub(super) type Shared = Rc<Lent<Switchboard>>;
+
+/// No slab key is zero.
+const TIMER: u64 = 0;
+/// How often strangers and paused listeners are looked at, while there are any.
+const SWEEP_PERIOD: Duration = Duration::from_millis(100);
+
+enum Entry {
+    Door { socket: Socket, cookie: u64, paused: bool },
+    Stranger { link: Link, door: Key, since: Instant },
+    Connection(Link),
+}
+
+impl AsFd for Entry {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Door { socket, .. } => socket.as_fd(),
+            Self::Stranger { link, .. } | Self::Connection(link) => link.as_fd(),
+        }
+    }
+}
+
+pub(super) struct Switchboard {
+    events: Rc<EventSet>,
+    origin: Origin,
+    limits: Limits,
+    entries: Slab<Entry>,
+    strangers: usize,
+    timer: TimerFd,
+    sweep_is_due: bool,
+}
+
+impl Switchboard {
+    pub(super) fn new(events: Rc<EventSet>, limits: Limits) -> Result<Self> {
+        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)
+            .map_err(|errno| Error::os("cannot create the connection manager's timer", errno))?;
+        events.add(timer.as_fd(), TIMER, Interest::READ)?;
+        let (origin, entries) = (Origin::here(), Slab::new());
+        Ok(Self { events, origin, limits, entries, strangers: 0, timer, sweep_is_due: false })
+    }
+
+    fn add(&mut self, entry: Entry, interest: Interest) -> Result<Key> {
+        self.events.add(entry.as_fd(), self.entries.vacant_key().to_bits(), interest)?;
+        self.strangers += usize::from(matches!(entry, Entry::Stranger { .. }));
+        Ok(self.entries.insert(entry))
+    }
+
+    pub(super) fn add_door(&mut self, socket: Socket, cookie: u64) -> Result<Key> {
+        self.add(Entry::Door { socket, cookie, paused: false }, Interest::READ)
+    }
+
+    pub(super) fn add_connection(&mut self, link: Link) -> Result<Key> {
+        let interest = link.interest().unwrap_or(Interest::READ);
+        self.add(Entry::Connection(link), interest)
+    }
+
+    pub(super) fn connection(&mut self, key: Key) -> &mut Link {
+        match self.entries.get_mut(key) {
+            Some(Entry::Connection(link)) => link,
+            _ => unreachable!("only its handle removes a connection"),
+        }
+    }
+
+    fn take(&mut self, key: Key) -> Option<Entry> {
+        let entry = self.entries.remove(key)?;
+        self.strangers -= usize::from(matches!(entry, Entry::Stranger { .. }));
+        // A forked child shares the set with its parent. An ended connection has left it already.
+        if self.origin.is_here() {
+            let _ = self.events.remove(entry.as_fd());
+        }
+        Some(entry)
+    }
+
+    pub(super) fn close_connection(&mut self, key: Key) {
+        self.take(key);
+    }
+
+    pub(super) fn close_door(&mut self, key: Key) {
+        self.take(key);
+        self.dismiss_strangers(|door, _| door == key);
+    }
+
+    fn dismiss_strangers(&mut self, unwanted: impl Fn(Key, Duration) -> bool) {
+        for key in Vec::from_iter(self.entries.keys()) {
+            if let Some(Entry::Stranger { door, since, .. }) = self.entries.get(key)
+                && unwanted(*door, since.elapsed())
+            {
+                self.take(key);
+            }
+        }
+    }
+
+    /// Serves the descriptor with this token, as far as one event.
+    pub(super) fn step(shared: &Shared, token: u64) -> Option<Event> {
+        let key = Key::from_bits(token);
+        let outcome = shared.with(|board| match board.entries.get(key) {
+            Some(Entry::Door { .. }) => board.admit(key).map(|()| None),
+            Some(Entry::Stranger { .. }) => Ok(board.hear(key, shared)),
+            Some(Entry::Connection(_)) => Ok(board.converse(key)),
+            None if token == TIMER => board.sweep().map(|()| None),
+            None => Ok(None),
+        });
+        outcome.inspect_err(|error| log::warn!("{error}")).ok()?
+    }
+
+    fn admit(&mut self, door: Key) -> Result<()> {
+        let Some(Entry::Door { socket, cookie, .. }) = self.entries.get(door) else {
+            return Ok(());
+        };
+        if self.strangers >= self.limits.strangers {
+            return self.set_paused(door, true);
+        }
+        match socket.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) {
+            Ok((socket, remote)) => {
+                let remote = remote.as_socket().ok_or_else(|| error!(IO_ERROR, "no address"))?;
+                let link = Link::incoming(socket, remote, *cookie)?;
+                self.add(Entry::Stranger { link, door, since: Instant::now() }, Interest::READ)?;
+                self.sweep_soon()
+            }
+            Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {
+                Ok(())
+            }
+            // The client stays in the backlog, so trying again at once would spin.
+            Err(cause) => {
+                self.set_paused(door, true)?;
+                Err(Error::os("cannot accept a client", cause))
+            }
+        }
+    }
+
+    fn set_paused(&mut self, door: Key, pause: bool) -> Result<()> {
+        if let Some(Entry::Door { socket, paused, .. }) = self.entries.get_mut(door) {
+            let interest = if pause { Interest::empty() } else { Interest::READ };
+            self.events.modify(socket.as_fd(), door.to_bits(), interest)?;
+            *paused = pause;
+        }
+        self.sweep_soon()
+    }
+
+    fn hear(&mut self, key: Key, shared: &Shared) -> Option<Event> {
+        let Entry::Stranger { link, .. } = self.entries.get_mut(key)? else { return None };
+        let heard = link.receive_request().transpose()?;
+        let Entry::Stranger { link, .. } = self.take(key)? else { return None };
+        // Port scanners and health checks are no fault of ours.
+        let data = heard.inspect_err(|why| log::debug!("refused {}: {why}", link.remote)).ok()?;
+        let cookie = link.cookie;
+        Some(Event::Request { cookie, request: Request::new(shared.clone(), link, data) })
+    }
+
+    fn converse(&mut self, key: Key) -> Option<Event> {
+        let Entry::Connection(link) = self.entries.get_mut(key)? else { return None };
+        let before = link.interest();
+        let event = link.step();
+        let watched = match link.interest() {
+            after if after == before => Ok(()),
+            Some(interest) => self.events.modify(link.as_fd(), key.to_bits(), interest),
+            None => self.events.remove(link.as_fd()),
+        };
+        event.or_else(|| watched.err().map(|error| Event::Failed { cookie: link.cookie, error }))
+    }
+
+    fn sweep_soon(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.sweep_is_due, true) {
+            return Ok(());
+        }
+        self.timer
+            .set(Expiration::OneShot(SWEEP_PERIOD.into()), TimerSetTimeFlags::empty())
+            .map_err(|errno| Error::os("cannot set the connection manager's timer", errno))
+    }
+
+    fn sweep(&mut self) -> Result<()> {
+        self.sweep_is_due &= self.timer.wait().is_err();
+        let is_paused =
+            |(_, entry): &(Key, &Entry)| matches!(entry, Entry::Door { paused: true, .. });
+        let paused = Vec::from_iter(self.entries.iter().filter(is_paused).map(|(key, _)| key));
+        let Limits { patience, crowded_patience, .. } = self.limits;
+        let patience = if paused.is_empty() { patience } else { crowded_patience };
+        self.dismiss_strangers(|_, waited| waited > patience);
+        paused.into_iter().try_for_each(|door| self.set_paused(door, false))?;
+        if self.strangers > 0 { self.sweep_soon() } else { Ok(()) }
+    }
+}
