@@ -10,7 +10,6 @@
 mod macros;
 
 pub mod base;
-#[allow(dead_code)]
 mod registry;
 pub mod support;
 mod ucm;

@@ -1,6 +1,7 @@
 //! The services that clients import from `libucs`.
 
 mod algorithm;
+mod async_context;
 mod class;
 mod config;
 mod event_set;

@@ -1,0 +1,246 @@
+//! Allocating memory, from a domain or from the system.
+
+use std::ffi::{c_char, c_uint, c_void};
+use std::{io, ptr};
+
+use ucs::system::page_size;
+use ucs::{Error, Result, bail, error};
+use uct::DomainCapabilities;
+
+use super::domain::Memory;
+use super::types::*;
+use super::vectors;
+use crate::base::{
+    UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_UNKNOWN, UCS_SYS_DEVICE_ID_UNKNOWN, ucs_status_t,
+};
+use crate::support::{args, boundary, handle, masked};
+
+const HUGE_PAGE: usize = 2 << 20;
+const CACHE_LINE: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Order<'a> {
+    length: usize,
+    /// The address that the memory must have.
+    fixed: Option<usize>,
+    domains: &'a [uct_md_h],
+}
+
+fn allocated(
+    method: uct_alloc_method_t,
+    address: *mut c_void,
+    length: usize,
+) -> uct_allocated_memory_t {
+    let (md, memh) = (ptr::null_mut(), ptr::null_mut());
+    let (mem_type, sys_device) = (UCS_MEMORY_TYPE_HOST, UCS_SYS_DEVICE_ID_UNKNOWN);
+    uct_allocated_memory_t { address, length, method, mem_type, md, memh, sys_device }
+}
+
+impl Order<'_> {
+    /// Takes the first method that works.
+    ///
+    /// # Safety
+    /// The domains are live, and whatever is at a fixed address may be lost.
+    unsafe fn fill(self, methods: &[uct_alloc_method_t]) -> Result<uct_allocated_memory_t> {
+        if self.length == 0 || self.length > isize::MAX as usize {
+            bail!(INVALID_PARAM, "cannot allocate {} bytes", self.length);
+        }
+        let mut causes = Vec::new();
+        for &method in methods {
+            // SAFETY: the caller's terms are the same.
+            let result = unsafe {
+                match method {
+                    UCT_ALLOC_METHOD_MD => self.in_domain(),
+                    UCT_ALLOC_METHOD_HEAP => self.on_heap(method, CACHE_LINE),
+                    UCT_ALLOC_METHOD_THP => self.on_heap(method, HUGE_PAGE),
+                    UCT_ALLOC_METHOD_MMAP => self.mapped(method, page_size(), 0),
+                    UCT_ALLOC_METHOD_HUGE => {
+                        self.mapped(method, HUGE_PAGE, libc::MAP_HUGETLB | libc::MAP_HUGE_2MB)
+                    }
+                    _ => bail!(INVALID_PARAM, "{} is not an allocation method", method.0),
+                }
+            };
+            match result {
+                Ok(memory) => return Ok(memory),
+                Err(error) => causes.push(error.to_string()),
+            }
+        }
+        bail!(NO_MEMORY, "no method gave {} bytes: {}", self.length, causes.join("; "))
+    }
+
+    unsafe fn in_domain(self) -> Result<uct_allocated_memory_t> {
+        for &md in self.domains {
+            // SAFETY: the terms of `fill`.
+            let domain = unsafe { handle::get(md) }?;
+            if domain.can(DomainCapabilities::ALLOCATE) {
+                // SAFETY: the terms of `fill`.
+                let region =
+                    unsafe { domain.domain.allocate_at(self.fixed.unwrap_or(0), self.length) }?;
+                let address = ptr::with_exposed_provenance_mut(region.info().address);
+                let memory = allocated(UCT_ALLOC_METHOD_MD, address, region.info().length);
+                let memh = Memory(Some(region)).give();
+                return Ok(uct_allocated_memory_t { md, memh, ..memory });
+            }
+        }
+        bail!(UNSUPPORTED, "none of the memory domains allocates")
+    }
+
+    fn on_heap(self, method: uct_alloc_method_t, unit: usize) -> Result<uct_allocated_memory_t> {
+        let (length, is_huge) = (self.length.next_multiple_of(unit), unit == HUGE_PAGE);
+        if self.fixed.is_some() {
+            bail!(UNSUPPORTED, "the heap has no fixed addresses");
+        }
+        if is_huge && length / 2 >= self.length {
+            bail!(UNSUPPORTED, "most of a huge page would be wasted");
+        }
+        // SAFETY: the length is a multiple of the alignment, which is a power of two.
+        let address = unsafe { libc::aligned_alloc(unit, length) };
+        if address.is_null() {
+            bail!(NO_MEMORY, "the heap is full");
+        }
+        if is_huge {
+            // SAFETY: the range is ours. If the kernel declines the hint, the memory still works.
+            unsafe { libc::madvise(address, length, libc::MADV_HUGEPAGE) };
+        }
+        Ok(allocated(method, address, length))
+    }
+
+    unsafe fn mapped(
+        self,
+        method: uct_alloc_method_t,
+        unit: usize,
+        flags: libc::c_int,
+    ) -> Result<uct_allocated_memory_t> {
+        let length = self.length.next_multiple_of(unit);
+        let flags = flags | self.fixed.map_or(0, |_| libc::MAP_FIXED);
+        let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let wanted = ptr::without_provenance_mut(self.fixed.unwrap_or(0));
+        // SAFETY: the terms of `fill`.
+        match unsafe {
+            libc::mmap(wanted, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+        } {
+            libc::MAP_FAILED => Err(Error::os("mmap failed", io::Error::last_os_error())),
+            address => Ok(allocated(method, address, length)),
+        }
+    }
+}
+
+/// # Safety
+/// `mem` is null, or came from an allocation that is not used again.
+unsafe fn free(mem: *const uct_allocated_memory_t) -> Result<()> {
+    let mem = args::non_null(mem, "mem")?.as_ptr();
+    // SAFETY: each method is undone as it was done. An older program's struct has these fields.
+    unsafe {
+        let (address, length, memh) = ((*mem).address, (*mem).length, (*mem).memh);
+        match (*mem).method {
+            UCT_ALLOC_METHOD_MD => drop(handle::take(memh.cast::<Memory>())?),
+            UCT_ALLOC_METHOD_HEAP | UCT_ALLOC_METHOD_THP => libc::free(address),
+            UCT_ALLOC_METHOD_MMAP | UCT_ALLOC_METHOD_HUGE => {
+                if libc::munmap(address, length) != 0 {
+                    return Err(Error::os("munmap failed", io::Error::last_os_error()));
+                }
+            }
+            method => bail!(INVALID_PARAM, "{} is not an allocation method", method.0),
+        }
+    }
+    Ok(())
+}
+
+/// Writes all but `sys_device`, unless `whole`: a program built for API level 1.13 has no room for it.
+///
+/// # Safety
+/// `out` is writable that far.
+unsafe fn store(memory: uct_allocated_memory_t, out: *mut uct_allocated_memory_t, whole: bool) {
+    let old_size = std::mem::offset_of!(uct_allocated_memory_t, sys_device);
+    let size = if whole { size_of_val(&memory) } else { old_size };
+    // SAFETY: the caller vouches for the room.
+    unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const memory).cast(), size) }
+}
+
+/// Allocates host memory by the first of `methods` that works. `mem->sys_device` is set only if
+/// `params` names a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_mem_alloc(
+    length: usize,
+    methods: *const uct_alloc_method_t,
+    num_methods: c_uint,
+    params: *const uct_mem_alloc_params_t,
+    mem: *mut uct_allocated_memory_t,
+) -> ucs_status_t {
+    boundary::call(|| {
+        args::non_null(mem, "mem")?;
+        // SAFETY: the API's contract.
+        let (methods, params) =
+            unsafe { (vectors::elements(methods, num_methods as usize)?, masked::params(params)?) };
+        if methods.is_empty() {
+            bail!(INVALID_PARAM, "no allocation method is given");
+        }
+        let mem_type = params.mem_type().get().unwrap_or(UCS_MEMORY_TYPE_HOST);
+        if !matches!(mem_type, UCS_MEMORY_TYPE_HOST | UCS_MEMORY_TYPE_UNKNOWN) {
+            bail!(UNSUPPORTED, "no domain here allocates memory of type {}", mem_type.0);
+        }
+        let is_fixed = params.flags().get().is_some_and(|flags| flags & UCT_MD_MEM_FLAG_FIXED != 0);
+        let fixed = is_fixed.then(|| params.address().get().map_or(0, <*mut _>::addr));
+        if let Some(address) = fixed.filter(|at| *at == 0 || !at.is_multiple_of(page_size())) {
+            return Err(error!(INVALID_PARAM, "the fixed address {address:#x} starts no page"));
+        }
+        // SAFETY: the API's contract.
+        unsafe {
+            let list = params.mds().get();
+            let domains =
+                list.map_or(Ok(&[][..]), |it| vectors::elements(it.mds, it.count as _))?;
+            let memory = Order { length, fixed, domains }.fill(methods)?;
+            store(memory, mem, params.has(UCT_MEM_ALLOC_PARAM_FIELD_SYS_DEVICE));
+        }
+        Ok(())
+    })
+}
+
+/// Frees what `uct_mem_alloc` gave.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_mem_free(mem: *const uct_allocated_memory_t) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::call(|| unsafe { free(mem) })
+}
+
+/// Allocates memory that has a handle in the interface's domain.
+#[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "no flag applies without an address, and names are not kept")]
+pub unsafe extern "C" fn uct_iface_mem_alloc(
+    iface: uct_iface_h,
+    length: usize,
+    flags: c_uint,
+    name: *const c_char,
+    mem: *mut uct_allocated_memory_t,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::call(|| unsafe {
+        args::non_null(mem, "mem")?;
+        let md = handle::get(iface)?.md;
+        let domain = handle::get(md)?;
+        let allocates = domain.can(DomainCapabilities::ALLOCATE);
+        let method = if allocates { UCT_ALLOC_METHOD_MD } else { UCT_ALLOC_METHOD_MMAP };
+        let mut memory = Order { length, fixed: None, domains: &[md] }.fill(&[method])?;
+        if !allocates {
+            match domain.register(memory.address, memory.length) {
+                Ok(registered) => (memory.md, memory.memh) = (md, registered.give()),
+                Err(error) => return free(&raw const memory).and(Err(error)),
+            }
+        }
+        store(memory, mem, false);
+        Ok(())
+    })
+}
+
+/// Frees what `uct_iface_mem_alloc` gave.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_iface_mem_free(mem: *const uct_allocated_memory_t) {
+    // SAFETY: the API's contract.
+    boundary::void(|| unsafe {
+        args::non_null(mem, "mem")?;
+        if (*mem).method != UCT_ALLOC_METHOD_MD {
+            handle::take((*mem).memh.cast::<Memory>())?;
+        }
+        free(mem)
+    });
+}

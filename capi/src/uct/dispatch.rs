@@ -1,0 +1,128 @@
+//! The exported calls that go through a table, as an endpoint may be of a transport or of a
+//! connection manager.
+
+use std::ffi::c_uint;
+
+use ucs::{Result, Status};
+
+use super::types::*;
+use crate::base::ucs_status_t;
+use crate::support::{args, boundary, masked};
+
+/// # Safety
+/// `iface` is null or live. A connection manager starts as an iface does.
+unsafe fn table_of<'a>(iface: uct_iface_h) -> Result<&'a uct_iface_ops_t> {
+    // SAFETY: the caller vouches for every handle but null.
+    Ok(unsafe { &args::non_null(iface, "iface")?.as_ref().ops })
+}
+
+/// # Safety
+/// `ep` is null or live.
+unsafe fn table_behind<'a>(ep: uct_ep_h) -> Result<&'a uct_iface_ops_t> {
+    // SAFETY: the caller vouches for every handle but null, and an iface outlives its endpoints.
+    unsafe { table_of(args::non_null(ep, "ep")?.as_ref().iface) }
+}
+
+fn entry<F>(entry: Option<F>) -> F {
+    entry.expect("no entry of a table is null")
+}
+
+/// Creates an endpoint: on an interface to a peer's address, or on a connection manager.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_ep_create(
+    params: *const uct_ep_params_t,
+    ep_p: *mut uct_ep_h,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe {
+        let fields = masked::params(params)?;
+        let owner = match fields.cm().get() {
+            Some(cm) if !fields.has(UCT_EP_PARAM_FIELD_IFACE) => cm.cast(),
+            _ => fields.iface().require()?,
+        };
+        Ok(entry(table_of(owner)?.ep_create)(params, ep_p))
+    })
+}
+
+/// Destroys an endpoint. What was not flushed may be lost.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_ep_destroy(ep: uct_ep_h) {
+    // SAFETY: the API's contract.
+    boundary::void(|| unsafe { table_behind(ep).map(|table| entry(table.ep_destroy)(ep)) });
+}
+
+/// Looks whether the peer is alive. The error handler hears, from progress, if it is not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_ep_check(
+    ep: uct_ep_h,
+    flags: c_uint,
+    comp: *mut uct_completion_t,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.ep_check)(ep, flags, comp)) })
+}
+
+/// Sends the request of a client's endpoint, once its resolve callback has been called.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_ep_connect(
+    ep: uct_ep_h,
+    params: *const uct_ep_connect_params_t,
+) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.ep_connect)(ep, params)) })
+}
+
+/// Starts or answers the disconnection of a connection manager's endpoint.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_ep_disconnect(ep: uct_ep_h, flags: c_uint) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.ep_disconnect)(ep, flags)) })
+}
+
+/// Tells the server that this client has its answer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn uct_cm_client_ep_conn_notify(ep: uct_ep_h) -> ucs_status_t {
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.cm_ep_conn_notify)(ep)) })
+}
+
+/// Answers `UCS_ERR_UNSUPPORTED`: every transport here connects to an interface's address.
+#[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "the names go into the header")]
+pub unsafe extern "C" fn uct_ep_get_address(
+    ep: uct_ep_h,
+    addr: *mut uct_ep_addr_t,
+) -> ucs_status_t {
+    Status::UNSUPPORTED
+}
+
+/// Answers `UCS_ERR_UNSUPPORTED`, as `uct_ep_get_address` does.
+#[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "the names go into the header")]
+pub unsafe extern "C" fn uct_ep_connect_to_ep(
+    ep: uct_ep_h,
+    dev_addr: *const uct_device_addr_t,
+    ep_addr: *const uct_ep_addr_t,
+) -> ucs_status_t {
+    Status::UNSUPPORTED
+}
+
+/// Answers `UCS_ERR_UNSUPPORTED`: clients come to listeners, not to interfaces.
+#[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "the names go into the header")]
+pub unsafe extern "C" fn uct_iface_accept(
+    iface: uct_iface_h,
+    conn_request: uct_conn_request_h,
+) -> ucs_status_t {
+    Status::UNSUPPORTED
+}
+
+/// Answers `UCS_ERR_UNSUPPORTED`, as `uct_iface_accept` does.
+#[unsafe(no_mangle)]
+#[expect(unused_variables, reason = "the names go into the header")]
+pub unsafe extern "C" fn uct_iface_reject(
+    iface: uct_iface_h,
+    conn_request: uct_conn_request_h,
+) -> ucs_status_t {
+    Status::UNSUPPORTED
+}

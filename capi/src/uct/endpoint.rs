@@ -1,0 +1,254 @@
+//! Endpoints of transports: their lifetime, pending requests and failure.
+
+use std::cell::Cell;
+use std::ffi::{c_uint, c_void};
+use std::ptr::NonNull;
+use std::rc::{Rc, Weak};
+
+use ucs::{Error, Key, Status, bail};
+use uct::{Pending, Sent};
+
+use super::flush::Flushes;
+use super::iface::Iface;
+use super::types::*;
+use super::vectors;
+use crate::base::ucs_status_t;
+use crate::support::handle::{self, Handle};
+use crate::support::{args, boundary, masked};
+
+#[repr(C)]
+pub struct Endpoint {
+    public: uct_ep_t,
+    /// What a send gets, unless it is `OK`: `NO_RESOURCE` keeps it behind the pending requests.
+    gate: Cell<Status>,
+    /// Whether the last send found no room.
+    is_full: Cell<bool>,
+    pub(super) transport: uct::Ep,
+    pub(super) flushes: Flushes,
+    pending: Pending<NonNull<uct_pending_req_t>>,
+    is_scheduled: Cell<bool>,
+    unreported: Cell<Option<Error>>,
+    /// Its place in the iface, which owns it. Progress holds it too while callbacks run.
+    key: Key,
+    this: Weak<Self>,
+}
+
+impl Handle for uct_ep_t {
+    type Target = Endpoint;
+    const NAME: &str = "ep";
+}
+
+impl Endpoint {
+    #[inline]
+    pub(super) fn iface(&self) -> &Iface {
+        // SAFETY: an iface outlives its endpoints.
+        unsafe { &*self.public.iface.cast() }
+    }
+
+    /// `OK` if a new operation may start.
+    #[inline]
+    pub(super) fn gate(&self) -> Status {
+        self.gate.get()
+    }
+
+    /// A send that is only queued has been copied all the same, and a flush waits for it.
+    #[inline]
+    pub(super) fn send(&self, send: impl FnOnce(&uct::Ep) -> Sent) -> Status {
+        if self.gate() != Status::OK {
+            return self.gate();
+        }
+        let is_full = send(&self.transport) == Sent::Full;
+        self.is_full.set(is_full);
+        if is_full { Status::NO_RESOURCE } else { Status::OK }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        !matches!(self.gate(), Status::OK | Status::NO_RESOURCE)
+    }
+
+    fn schedule(&self) {
+        if !self.is_scheduled.replace(true) {
+            self.iface().scheduled.push(self.this.upgrade().expect("the endpoint is alive"));
+        }
+    }
+
+    pub(super) fn check(&self) {
+        if let Err(error) = self.transport.check() {
+            self.fail(error);
+        }
+    }
+
+    /// Refuses sends from now on, and leaves the callbacks to progress.
+    pub(super) fn fail(&self, error: Error) {
+        if !self.has_ended() {
+            self.gate.set(error.status());
+            self.unreported.set(Some(error));
+            self.iface().is_restless.set(true);
+            self.schedule();
+        }
+    }
+
+    /// Does what the endpoint was scheduled for, and counts the events.
+    pub(super) fn serve(&self) -> c_uint {
+        self.is_scheduled.set(false);
+        if let Some(error) = self.unreported.take() {
+            self.report(&error);
+            return 1;
+        }
+        if self.has_ended() {
+            return 0;
+        }
+        self.gate.set(Status::OK);
+        let mut advanced = 0;
+        let finished = self.pending.dispatch(|request| {
+            if self.has_ended() {
+                return Some(request);
+            }
+            // SAFETY: a request stays valid until it reports that it is done, or is purged.
+            let status = unsafe { request.as_ref().func.map(|retry| retry(request.as_ptr())) };
+            advanced += c_uint::from(status == Some(Status::IN_PROGRESS));
+            status.is_some_and(|status| status != Status::OK).then_some(request)
+        });
+        if !self.pending.is_empty() && !self.has_ended() {
+            self.hold_back();
+            // A transport that gets no event of a peer's death would be full for ever.
+            self.check();
+        }
+        finished + advanced
+    }
+
+    fn hold_back(&self) {
+        self.gate.set(Status::NO_RESOURCE);
+        self.schedule();
+        if !self.is_full.get() {
+            self.iface().is_restless.set(true);
+        }
+    }
+
+    fn report(&self, error: &Error) {
+        self.flushes.abort(error.status());
+        let iface = self.iface();
+        if iface.endpoints.with(|endpoints| endpoints.get(self.key).is_none()) {
+            return;
+        }
+        let (handler, arg) = iface.on_failure;
+        // SAFETY: the handler came with its argument.
+        let answer = handler.map(|tell| unsafe { tell(arg, handle::lend(self), error.status()) });
+        let level = if answer == Some(Status::OK) { log::Level::Debug } else { log::Level::Error };
+        log::log!(level, "an endpoint on {} has failed: {error}", iface.transport.resource());
+    }
+}
+
+pub(super) unsafe extern "C" fn create(
+    params: *const uct_ep_params_t,
+    ep_p: *mut uct_ep_h,
+) -> ucs_status_t {
+    boundary::call(|| {
+        // SAFETY: the API's contract.
+        let (params, out) = unsafe { (masked::params(params)?, args::out(ep_p, "ep_p")?) };
+        let public = uct_ep_t { iface: params.iface().require()? };
+        let Some(address) = params.iface_addr().get() else {
+            bail!(UNSUPPORTED, "an endpoint needs iface_addr: no transport here has CONNECT_TO_EP");
+        };
+        let room = params.iface_addr_length().get().unwrap_or(usize::MAX);
+        // SAFETY: the API's contract.
+        let (iface, address) = unsafe {
+            let address = (room >= vectors::PREFIX)
+                .then(|| vectors::unprefixed(address.cast(), "iface_addr"))
+                .transpose()?;
+            (handle::get(public.iface)?, address)
+        };
+        let Some(address) = address.filter(|address| vectors::PREFIX + address.len() <= room)
+        else {
+            bail!(INVALID_PARAM, "iface_addr is cut short, at {room} bytes");
+        };
+        let key = iface.endpoints.with(|endpoints| endpoints.vacant_key());
+        let transport = iface.transport.connect(address, key.to_bits())?;
+        let endpoint = Rc::new_cyclic(|this| Endpoint {
+            public,
+            gate: Cell::new(Status::OK),
+            is_full: Cell::new(false),
+            transport,
+            flushes: Flushes::default(),
+            pending: Pending::default(),
+            is_scheduled: Cell::new(false),
+            unreported: Cell::new(None),
+            key,
+            this: this.clone(),
+        });
+        out.write(handle::lend(&*endpoint));
+        iface.endpoints.with(|endpoints| endpoints.insert(endpoint));
+        Ok(())
+    })
+}
+
+pub(super) unsafe extern "C" fn destroy(ep: uct_ep_h) {
+    boundary::void(|| {
+        // SAFETY: the API's contract.
+        let endpoint = unsafe { handle::get(ep) }?;
+        let owned = endpoint.iface().endpoints.with(|endpoints| endpoints.remove(endpoint.key));
+        if let Some(endpoint) = owned {
+            endpoint.gate.set(Status::CANCELED);
+            let forgotten = endpoint.pending.purge().len();
+            if forgotten > 0 {
+                log::warn!("an endpoint was destroyed with {forgotten} pending requests");
+            }
+            endpoint.flushes.abort(Status::CANCELED);
+        }
+        Ok(())
+    });
+}
+
+pub(super) unsafe extern "C" fn check(
+    ep: uct_ep_h,
+    flags: c_uint,
+    _: *mut uct_completion_t,
+) -> ucs_status_t {
+    boundary::status(|| {
+        if flags != 0 {
+            bail!(INVALID_PARAM, "uct_ep_check has no flags, but got {flags:#x}");
+        }
+        // SAFETY: the API's contract.
+        unsafe { handle::get(ep) }?.check();
+        Ok(Status::OK)
+    })
+}
+
+pub(super) unsafe extern "C" fn pending_add(
+    ep: uct_ep_h,
+    request: *mut uct_pending_req_t,
+    _flags: c_uint,
+) -> ucs_status_t {
+    boundary::status(|| {
+        // SAFETY: the API's contract.
+        let (endpoint, request) = (unsafe { handle::get(ep) }?, args::non_null(request, "req")?);
+        if endpoint.gate() == Status::OK && !endpoint.is_full.get() {
+            return Ok(Status::BUSY);
+        }
+        endpoint.pending.push(request);
+        // On a failed endpoint, the request waits to be purged.
+        if !endpoint.has_ended() {
+            endpoint.hold_back();
+        }
+        Ok(Status::OK)
+    })
+}
+
+pub(super) unsafe extern "C" fn pending_purge(
+    ep: uct_ep_h,
+    callback: uct_pending_purge_callback_t,
+    arg: *mut c_void,
+) {
+    boundary::void(|| {
+        // SAFETY: the API's contract.
+        let endpoint = unsafe { handle::get(ep) }?;
+        if !endpoint.has_ended() {
+            endpoint.gate.set(Status::OK);
+        }
+        for request in endpoint.pending.purge() {
+            // SAFETY: the callback came with its argument.
+            callback.inspect(|give_back| unsafe { give_back(request.as_ptr(), arg) });
+        }
+        Ok(())
+    });
+}
