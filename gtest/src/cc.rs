@@ -1,8 +1,9 @@
 //! Building C programs.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::OsString;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::Mutex;
 
@@ -11,7 +12,7 @@ use crate::{Result, Tree, ensure, peers, work_dir};
 const FLAGS: [&str; 7] = ["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"];
 
 /// A C program, which is built again only when its flags or its preprocessed text change.
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug)]
 pub struct CProgram {
     sources: Vec<PathBuf>,
     flags: Vec<OsString>,
@@ -45,25 +46,46 @@ impl CProgram {
 
     /// Returns the path of the executable.
     pub fn build(&self) -> Result<PathBuf> {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _building = ONE_AT_A_TIME.lock()?;
+        /// Programs share sources, which need only one look in each run.
+        static OBJECTS: Mutex<BTreeMap<u64, PathBuf>> = Mutex::new(BTreeMap::new());
+        // The lock also keeps two threads from making the same file.
+        let mut known = OBJECTS.lock()?;
 
-        let mut hasher = DefaultHasher::new();
-        (self, self.compile(&["-E".into()])?).hash(&mut hasher);
-        let name = self.sources[0].file_stem().unwrap_or_default();
-        let executable = work_dir(&format!("bin/{:016x}", hasher.finish()))?.join(name);
-        if !executable.exists() {
-            let unfinished = executable.with_extension(process::id().to_string());
-            self.compile(&["-o".into(), unfinished.clone()])?;
-            std::fs::rename(unfinished, &executable)?;
+        let mut objects = Vec::new();
+        for source in &self.sources {
+            objects.push(match known.entry(hash((source, &self.flags))) {
+                Entry::Occupied(entry) => entry.get().clone(),
+                Entry::Vacant(entry) => entry.insert(self.compile(source)?).clone(),
+            });
         }
-        Ok(executable)
+        let dir = work_dir(&format!("bin/{:016x}", hash(&objects)))?;
+        self.make(dir.join(self.sources[0].file_stem().unwrap_or_default()), objects)
     }
 
-    fn compile(&self, output: &[PathBuf]) -> Result<Vec<u8>> {
+    fn compile(&self, source: &Path) -> Result<PathBuf> {
+        let text = self.cc(["-E".into(), source.into()])?;
+        let object = work_dir("obj")?.join(format!("{:016x}.o", hash((text, FLAGS, &self.flags))));
+        self.make(object, vec!["-c".into(), source.into()])
+    }
+
+    /// Makes `output` unless it exists. Other processes never see half of it.
+    fn make(&self, output: PathBuf, inputs: Vec<PathBuf>) -> Result<PathBuf> {
+        if !output.exists() {
+            let unfinished = output.with_extension(process::id().to_string());
+            self.cc(inputs.into_iter().chain(["-o".into(), unfinished.clone()]))?;
+            std::fs::rename(unfinished, &output)?;
+        }
+        Ok(output)
+    }
+
+    fn cc(&self, arguments: impl IntoIterator<Item = PathBuf>) -> Result<Vec<u8>> {
         let mut cc = Command::new(peers::program("cc", "gcc")?);
-        let done = cc.args(FLAGS).args(output).args(&self.sources).args(&self.flags).output()?;
+        let done = cc.args(FLAGS).args(arguments).args(&self.flags).output()?;
         ensure!(done.status.success(), "{cc:?}\n{}", String::from_utf8_lossy(&done.stderr));
         Ok(done.stdout)
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }

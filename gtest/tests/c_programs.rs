@@ -123,5 +123,12 @@ fn trials(source: &Path) -> Vec<Trial> {
 }
 
 fn main() {
-    gtest::run(files_in(&source_path("c"), "c").iter().flat_map(|source| trials(source)).collect())
+    let mut sources = files_in(&source_path("c"), "c");
+    // Listing a program's cases means building it, so a filter that names one spares the others.
+    let filter = libtest_mimic::Arguments::from_args().filter.unwrap_or_default();
+    let named = source_path("c").join(filter.split("::").next().unwrap_or_default());
+    if sources.contains(&named.with_extension("c")) {
+        sources = vec![named.with_extension("c")];
+    }
+    gtest::run(sources.iter().flat_map(|source| trials(source)).collect())
 }
