@@ -8,7 +8,7 @@
 
 mod tcp;
 
-pub use tcp::{Connection, Limits, Listener, MAX_PRIVATE_DATA, Manager, Request};
+pub use tcp::{Caller, Connection, Limits, Listener, MAX_PRIVATE_DATA, Manager, Request};
 use ucs::Error;
 
 /// What [`Manager::progress`] reports. `cookie` is the one that the object was made with.

@@ -63,6 +63,17 @@ impl Request {
     }
 
     pub fn reject(self) {}
+
+    /// Frees the request from its manager, and so from its thread.
+    pub fn detach(self) -> Caller {
+        Caller { link: self.link, data: self.data }
+    }
+}
+
+/// A request on its way to [`Manager::adopt`](super::Manager::adopt). Dropping it rejects it.
+pub struct Caller {
+    pub(super) link: Link,
+    pub(super) data: Vec<u8>,
 }
 
 /// One side of a connection. Dropping it disconnects.

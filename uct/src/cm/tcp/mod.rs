@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-pub use handles::{Connection, Listener, Request};
+pub use handles::{Caller, Connection, Listener, Request};
 use link::Link;
 use switchboard::{Shared, Switchboard};
 use ucs::background::Watch;
@@ -86,6 +86,11 @@ impl Manager {
         cookie: u64,
     ) -> Result<Connection> {
         Connection::new(self.board.clone(), Link::dial(remote, local, data, cookie)?)
+    }
+
+    /// Makes a request that any manager received this one's.
+    pub fn adopt(&self, Caller { link, data }: Caller) -> Request {
+        Request::new(self.board.clone(), link, data)
     }
 
     /// Hands a bounded batch of events to `on_event`, and counts them. Costs one load while nothing
