@@ -26,6 +26,8 @@ impl Endpoint {
         self.set_error_handler(None);
         self.abort_stream(Status::CANCELED);
         self.discard_stream();
+        // A server may never answer, and with nothing sent there is no reason to wait for it.
+        let mode = if self.has_only_called() { CloseMode::Force } else { mode };
         let started = match mode {
             CloseMode::Flush => {
                 let flushed = self.flush_or_report(options, self.loss());

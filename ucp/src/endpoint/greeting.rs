@@ -7,7 +7,7 @@ use ucs::{Result, Status};
 use uct::Sent;
 use zerocopy::IntoBytes;
 
-use super::{CloseMode, Endpoint};
+use super::Endpoint;
 use crate::protocol::{Protocol, Work};
 use crate::wire::{self, Frame, Head};
 use crate::{Address, Worker};
@@ -50,14 +50,16 @@ impl Worker {
     pub(crate) fn on_hello(&self, hello: wire::Hello, address: &[u8]) -> Result<()> {
         let address = Address::parse(address)?;
         let names = Names { own: hello.to, peer: hello.from, connected: hello.connected != 0 };
-        let endpoint = self.endpoint_from(names.peer).unwrap_or_else(|| self.new_endpoint(names));
+        let endpoint = match self.endpoint_from(names.peer) {
+            Some(endpoint) => endpoint,
+            // Our side has been closed, and tells the peer so by its goodbye or by hanging up.
+            None if names.connected => return Ok(()),
+            None => self.new_endpoint(names),
+        };
         endpoint.peer_announced.set(true);
         if let Err(error) = endpoint.resolve(&address) {
             // What the peer sends still arrives. Only what needs an answer fails.
             endpoint.fail(error);
-        } else if names.connected && !endpoint.is_held() {
-            // Our side was closed before the peer's came up.
-            _ = endpoint.close(CloseMode::Force, &crate::Options::default());
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ pub(super) struct Lanes {
     /// Borrowed only for a call into the transport, in which the only user code is a packer's.
     message: RefCell<Option<uct::Ep>>,
     port: Cell<Option<usize>>,
+    /// The peer's iface that is known to be within reach.
+    preferred: Cell<Option<u8>>,
     /// Something has gone out, so another lane could no longer keep the order.
     used: Cell<bool>,
     /// Why each candidate before the current one was given up.
@@ -48,6 +50,13 @@ impl Endpoint {
         Ok(())
     }
 
+    /// Too late once the peer is known: the candidates must keep their order.
+    pub(crate) fn prefer_peer_port(&self, port: Option<u8>) {
+        if self.peer.get().is_none() {
+            self.lanes.preferred.set(port);
+        }
+    }
+
     /// Each of our ifaces that can do this, with each of the peer's on the same transport.
     fn candidates(&self, ability: Capabilities) -> Vec<(usize, Entry<'_>)> {
         let Some(peer) = self.peer.get() else { return Vec::new() };
@@ -59,11 +68,13 @@ impl Endpoint {
                     .entries()
                     .filter(|entry| entry.name == iface.resource().transport.as_str());
                 pairs.extend(same.map(|entry| {
-                    (port.rank, std::cmp::Reverse(iface.affinity(entry.bytes)), index, entry)
+                    let is_preferred = self.lanes.preferred.get() == Some(entry.number);
+                    let promise = (is_preferred, iface.affinity(entry.bytes));
+                    (port.rank, std::cmp::Reverse(promise), index, entry)
                 }));
             }
         }
-        pairs.sort_by_key(|(rank, affinity, ..)| (*rank, *affinity));
+        pairs.sort_by_key(|(rank, promise, ..)| (*rank, *promise));
         pairs.into_iter().map(|(_, _, index, entry)| (index, entry)).collect()
     }
 
@@ -131,6 +142,7 @@ impl Endpoint {
     pub(super) fn close_lanes(&self) -> bool {
         let Ok(mut message) = self.lanes.message.try_borrow_mut() else { return false };
         *message = None;
+        self.hang_up();
         self.lanes.copy.with(|copy| *copy = Some(None));
         true
     }

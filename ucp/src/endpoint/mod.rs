@@ -17,11 +17,12 @@ pub use close::CloseMode;
 pub(crate) use greeting::{Greeting, Names};
 pub use health::ErrorHandler;
 pub(crate) use outbox::Notice;
-use ucs::{Key, Lent, Result};
+use ucs::{Key, Lent, Result, bail};
 
 use self::health::Health;
 use self::lanes::Lanes;
 use self::outbox::Outbox;
+use crate::connection::Line;
 use crate::protocol::Assembly;
 use crate::rma::RmaState;
 use crate::stream::StreamState;
@@ -59,6 +60,7 @@ pub struct Endpoint {
     pub(crate) assembly: Cell<Assembly>,
     pub(crate) rma: RmaState,
     pub(crate) stream: StreamState,
+    pub(crate) line: OnceCell<Box<Line>>,
     user_data: Cell<usize>,
     label: Lent<Option<String>>,
 }
@@ -87,10 +89,14 @@ impl Worker {
         connection: u64,
         is_client: bool,
         params: EndpointParams,
-    ) -> Rc<Endpoint> {
-        let endpoint = self.new_endpoint(Names::connected(connection, is_client));
+    ) -> Result<Rc<Endpoint>> {
+        let names = Names::connected(connection, is_client);
+        if self.endpoint_from(names.peer).is_some() {
+            bail!(ALREADY_EXISTS, "this worker has a connection {connection:016x} already");
+        }
+        let endpoint = self.new_endpoint(names);
         endpoint.hand_to_user(params);
-        endpoint
+        Ok(endpoint)
     }
 
     fn new_endpoint(&self, names: Names) -> Rc<Endpoint> {
@@ -110,6 +116,7 @@ impl Worker {
             assembly: Cell::default(),
             rma: RmaState::default(),
             stream: StreamState::default(),
+            line: OnceCell::new(),
             user_data: Cell::new(0),
             label: Lent::default(),
         });

@@ -153,6 +153,11 @@ impl Endpoint {
         self.outbox.ordered.is_empty() && self.outbox.leaving.with(|leaving| leaving.is_empty())
     }
 
+    /// Whether this is a client with no answer yet, and nothing to send but its hello.
+    pub(super) fn has_only_called(&self) -> bool {
+        self.peer.get().is_none() && self.outbox.ordered.len() == 1
+    }
+
     /// A goodbye may wait for room, and so for the peer's progress, but nobody waits for it.
     pub(crate) fn is_only_saying_goodbye(&self) -> bool {
         !self.announced.get()

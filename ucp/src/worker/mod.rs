@@ -17,6 +17,7 @@ use uct::{Capabilities, DeviceKind, Iface, IfaceParams, Pending};
 use self::progress::Clock;
 use self::wakeup::Wakeup;
 use crate::address::Entry;
+use crate::connection::Switchboard;
 use crate::protocol::{Arrival, OpenOffer, Plan, Receive, Thresholds};
 use crate::request::RequestPool;
 use crate::tag::Matching;
@@ -46,6 +47,7 @@ pub struct Worker {
     has_chores: Cell<bool>,
     clock: Clock,
     ports: Vec<Port>,
+    pub(crate) switchboard: Switchboard,
     buffers: Rc<BufferPool>,
 
     /// Every endpoint, by its cookie.
@@ -162,6 +164,7 @@ impl Worker {
             has_chores: Cell::new(false),
             clock: Clock::default(),
             ports,
+            switchboard: Switchboard::default(),
             buffers: Rc::default(),
             endpoints: Lent::default(),
             by_peer_name: Lent::default(),
@@ -194,6 +197,7 @@ impl Worker {
     /// After this no buffer is touched, and the worker is freed with its last owner.
     pub fn destroy(&self) {
         self.progressing.set(true);
+        self.switchboard.close_listeners();
         self.all_endpoints().iter().for_each(|endpoint| endpoint.discard());
         drop((self.scheduled.purge(), self.doomed.purge()));
         drop((self.draining.with(std::mem::take), self.probing.with(std::mem::take)));

@@ -40,7 +40,7 @@ impl Worker {
             return 0;
         }
         let events = Events::new(Dispatch::of(self));
-        let mut count = 0;
+        let mut count = self.progress_connections();
         for port in &self.ports {
             count += port.iface.progress(&events);
         }

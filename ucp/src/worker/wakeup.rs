@@ -100,7 +100,8 @@ impl Worker {
             || wakeup.restless.get()
             || self.must_poll()
             || waits_for_peer && self.clock.is_due();
-        let idle = !has_work && self.ports.iter().all(|port| port.iface.arm());
+        let idle =
+            !has_work && self.switchboard.arm() && self.ports.iter().all(|port| port.iface.arm());
         wakeup.armed.set(idle);
         Ok(idle)
     }
@@ -117,6 +118,11 @@ impl Worker {
             Ok(_) | Err(Errno::EINTR) => Ok(()),
             Err(cause) => Err(Error::os("cannot wait for events", cause)),
         }
+    }
+
+    /// Makes `fd` end a sleep, for as long as it is open.
+    pub(crate) fn wake_on(&self, fd: BorrowedFd<'_>) -> Result<()> {
+        self.wakeup.as_ref().map_or(Ok(()), |wakeup| wakeup.events.add(fd, 0, Interest::READ))
     }
 
     /// There is work that no event will announce.
