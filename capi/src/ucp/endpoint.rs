@@ -2,19 +2,21 @@
 
 use std::ffi::{c_uint, c_void};
 use std::ptr;
+use std::rc::Rc;
 
 use libc::FILE;
-use ucp::{CloseMode, Endpoint, EndpointParams, ErrorHandler, Options, Started};
+use ucp::{CloseMode, Dial, Endpoint, EndpointParams, ErrorHandler, Options, Started, Worker};
 use ucs::{Result, Status, bail, error};
 
 use super::operation::{Call, block_on, on_endpoint, on_worker, request_or_status};
 use super::types::*;
-use super::worker::read_address;
-use crate::base::{ucs_status_ptr_t, ucs_status_t};
+use super::worker::{extras, read_address};
+use crate::base::{ucs_sock_addr_t, ucs_status_ptr_t, ucs_status_t};
 use crate::support::handle::{self, Handle};
 use crate::support::masked::{self, Params};
 use crate::support::stream::Stream;
 use crate::support::{args, boundary};
+use crate::ucs::sockaddr;
 
 /// The worker owns an endpoint until its user closes it.
 impl Handle for ucp_ep {
@@ -31,6 +33,10 @@ fn error_handler(params: Params<'_, ucp_ep_params_t>) -> Option<ErrorHandler> {
     }))
 }
 
+fn has_flag(params: Params<'_, ucp_ep_params_t>, flag: c_uint) -> bool {
+    params.flags().get().is_some_and(|flags| flags & flag != 0)
+}
+
 fn expects_failure(mode: ucp_err_handling_mode_t) -> Result<bool> {
     match mode {
         UCP_ERR_HANDLING_MODE_NONE => Ok(false),
@@ -45,7 +51,7 @@ unsafe fn endpoint_params(params: Params<'_, ucp_ep_params_t>) -> Result<Endpoin
     Ok(EndpointParams {
         expect_failure: params.err_mode().get().map_or(Ok(false), expects_failure)?,
         on_error: error_handler(params),
-        no_loopback: params.flags().get().unwrap_or(0) & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0,
+        no_loopback: has_flag(params, UCP_EP_PARAMS_FLAGS_NO_LOOPBACK),
         user_data: params.user_data().get().map_or(0, <*mut c_void>::expose_provenance),
         // SAFETY: by the caller's promise.
         name: params
@@ -56,7 +62,39 @@ unsafe fn endpoint_params(params: Params<'_, ucp_ep_params_t>) -> Result<Endpoin
     })
 }
 
-/// Makes an endpoint. It never waits for the peer, and sends may follow at once.
+/// # Safety
+/// The API's contract.
+unsafe fn dial(worker: &Worker, params: Params<'_, ucp_ep_params_t>) -> Result<Dial> {
+    // SAFETY: by the caller's promise.
+    let read = |given: ucs_sock_addr_t| unsafe { sockaddr::read(given.addr) };
+    let sends_id = has_flag(params, UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID);
+    Ok(Dial {
+        server: read(params.sockaddr().require()?)?,
+        local: params.local_sockaddr().get().map(read).transpose()?,
+        client_id: extras(worker).client_id.get().filter(|_| sends_id),
+    })
+}
+
+/// # Safety
+/// The API's contract.
+unsafe fn create(worker: &Worker, params: Params<'_, ucp_ep_params_t>) -> Result<Rc<Endpoint>> {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        let wishes = endpoint_params(params)?;
+        if has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER) {
+            worker.dial(dial(worker, params)?, wishes)
+        } else if let Some(request) = params.conn_request().get() {
+            worker.accept(*handle::take(request)?, wishes)
+        } else if params.has(UCP_EP_PARAM_FIELD_SOCK_ADDR) && params.address().get().is_none() {
+            bail!(INVALID_PARAM, "sockaddr needs the flag UCP_EP_PARAMS_FLAGS_CLIENT_SERVER");
+        } else {
+            worker.connect(&read_address(params.address().require()?)?, wishes)
+        }
+    }
+}
+
+/// Makes an endpoint. It never waits for the peer, and sends may follow at once. Unless a
+/// parameter is invalid, a connection request is used up whether or not this succeeds.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_ep_create(
     worker: ucp_worker_h,
@@ -67,9 +105,7 @@ pub unsafe extern "C" fn ucp_ep_create(
     boundary::call(|| unsafe {
         let (params, out) = (masked::params(params)?, args::out(ep_p, "ep_p")?);
         on_worker(worker, |worker| {
-            let endpoint = worker
-                .connect(&read_address(params.address().require()?)?, endpoint_params(params)?)?;
-            out.write(handle::lend(&*endpoint));
+            out.write(handle::lend(&*create(worker, params)?));
             Ok(())
         })
     })
@@ -188,9 +224,14 @@ pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) ->
             if let Some(list) = attr.transports().get() {
                 attr.transports().set(list_transports(endpoint, list)?);
             }
-            let wants_sockets =
-                attr.local_sockaddr().is_wanted() || attr.remote_sockaddr().is_wanted();
-            Ok(if wants_sockets { Status::NOT_CONNECTED } else { Status::OK })
+            if attr.has(UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR | UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR) {
+                let Some(ends) = endpoint.socket_addresses() else {
+                    return Ok(Status::NOT_CONNECTED);
+                };
+                attr.local_sockaddr().set(sockaddr::storage(ends.local));
+                attr.remote_sockaddr().set(sockaddr::storage(ends.remote));
+            }
+            Ok(Status::OK)
         })
     })
 }

@@ -10,6 +10,7 @@ mod device;
 mod endpoint;
 mod flush;
 mod key;
+mod listener;
 mod loans;
 mod memory;
 mod operation;

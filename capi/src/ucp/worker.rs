@@ -5,8 +5,8 @@ use std::ffi::{c_uint, c_void};
 use std::rc::Rc;
 
 use libc::FILE;
-use ucp::{Address, Worker, WorkerParams};
-use ucs::{Result, bail};
+use ucp::{Address, Listener, Worker, WorkerParams};
+use ucs::{Lent, Result, bail};
 
 use super::loans::Loans;
 use super::operation::on_worker;
@@ -31,6 +31,8 @@ pub(super) struct Extras {
     pub(super) loans: Loans,
     pub(super) am_alignment: Cell<usize>,
     pub(super) has_external_event_fd: Cell<bool>,
+    pub(super) listeners: Lent<Vec<Rc<Listener>>>,
+    pub(super) client_id: Cell<Option<u64>>,
     serialized: Cell<bool>,
 }
 
@@ -66,6 +68,7 @@ pub unsafe extern "C" fn ucp_worker_create(
         let worker = Worker::new(context, WorkerParams { shared, name: name.map(Into::into) })?;
         extras(&worker).serialized.set(mode == UCS_THREAD_MODE_SERIALIZED);
         extras(&worker).am_alignment.set(alignment);
+        extras(&worker).client_id.set(params.client_id().get());
         wakeup::join_event_set(&worker, params)?;
         out.write(Rc::into_raw(worker).cast_mut().cast());
         Ok(())
@@ -80,6 +83,7 @@ pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
         let worker = unsafe { Rc::from_raw(handle::address(worker)?.as_ptr()) };
         worker.destroy();
         extras(&worker).loans.clear();
+        extras(&worker).listeners.with(Vec::clear);
         Ok(())
     });
 }

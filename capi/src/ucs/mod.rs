@@ -12,7 +12,7 @@ mod pgtable;
 mod placeholders;
 mod profile;
 mod rcache;
-mod sockaddr;
+pub(crate) mod sockaddr;
 mod spinlock;
 mod string;
 mod string_buffer;

@@ -14,7 +14,7 @@ use crate::support::{args, boundary};
 
 /// # Safety
 /// `address` is null, or as long as its family needs.
-unsafe fn read(address: *const sockaddr) -> Result<SocketAddr> {
+pub(crate) unsafe fn read(address: *const sockaddr) -> Result<SocketAddr> {
     // SAFETY: the caller's terms are the same. C callers do not always align it.
     unsafe {
         let family = args::non_null(address, "the socket address")?.as_ref().sa_family;
@@ -40,6 +40,16 @@ unsafe fn write(place: *mut sockaddr, address: SocketAddr) -> Result<()> {
         place.cast::<u8>().as_ptr().copy_from(address.as_ptr().cast(), address.len() as usize)
     };
     Ok(())
+}
+
+/// `address` as a query reports it, with zeros after its end.
+pub(crate) fn storage(address: SocketAddr) -> sockaddr_storage {
+    // SAFETY: the struct is plain integers, and has room for an address of any family.
+    unsafe {
+        let mut storage = std::mem::zeroed::<sockaddr_storage>();
+        write((&raw mut storage).cast(), address).expect("a local is not null");
+        storage
+    }
 }
 
 /// Stores what `fact` says about `address`.
