@@ -60,6 +60,7 @@ impl Case {
             .args(["--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"])
             .args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"])
             .arg(format!("--error-markers={VALGRIND_MARKER}"))
+            .arg(format!("--suppressions={}", source_path("valgrind.supp").display()))
             .arg(&self.program.executable)
             .env("RUCX_TEST_LIGHT", "1")
             .time_limit(Duration::from_secs(300));
