@@ -82,7 +82,6 @@ pub unsafe extern "C" fn uct_iface_set_am_tracer(
     tracer: uct_am_tracer_t,
     arg: *mut c_void,
 ) -> ucs_status_t {
-    // SAFETY: the API's contract.
     boundary::call(|| {
         // SAFETY: the API's contract.
         unsafe { handle::get(iface) }.map(|it| it.receivers.tracer.set((tracer, arg)))
