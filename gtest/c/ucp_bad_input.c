@@ -233,15 +233,14 @@ MISUSE_CASE(values_out_of_range)
     CHECK_ERROR(map_memory(here, buffer, SIZE_MAX, 0, &memh));
 }
 
-PAIR_CASE(RMA, a_feature_that_the_context_did_not_ask_for)
+PAIR_CASE(RMA, sleeping_without_the_wakeup_feature)
 {
     only_on_rucx();
     int fd;
     capture_start();
-    REFUSED(ucp_tag_send_nbx(here->ep, buffer, 8, 1, PLAIN));
-    REFUSED(ucp_tag_recv_nbx(here->worker, buffer, 8, 1, EXACT, PLAIN));
-    REFUSED(ucp_am_send_nbx(here->ep, 1, NULL, 0, buffer, 8, PLAIN));
-    REFUSED(ucp_stream_send_nbx(here->ep, buffer, 8, PLAIN));
     CHECK_ERROR(ucp_worker_get_efd(here->worker, &fd));
+    CHECK_ERROR(ucp_worker_arm(here->worker));
+    CHECK_ERROR(ucp_worker_wait(here->worker));
+    CHECK_ERROR(ucp_worker_signal(here->worker));
     capture_end();
 }

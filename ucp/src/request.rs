@@ -60,6 +60,8 @@ pub enum Immediacy {
     Allowed,
     /// The answer is always a request, and the callback always runs, perhaps inside the call.
     Never,
+    /// As `Never`, but the request completes no sooner than the next turn of progress.
+    Later,
     /// If it cannot, nothing is started, and the answer is `Done` with `NO_RESOURCE`.
     Required,
 }
@@ -139,7 +141,7 @@ struct Header {
     status: AtomicI8,
     /// The user has given the request up, so completing it frees it.
     abandoned: Cell<bool>,
-    /// It came as the caller's storage, and is ours to reuse only if a pool made that.
+    /// It is in the caller's memory, and not for the pool.
     borrowed: bool,
     callback: Cell<Callback>,
     user_data: Cell<*mut c_void>,
@@ -257,12 +259,19 @@ impl RequestHandle {
     }
 
     #[inline]
+    unsafe fn arm(self, options: &Options) {
+        // SAFETY: the caller has the request.
+        let header = unsafe { self.header() };
+        header.callback.set(options.callback);
+        header.user_data.set(options.user_data);
+    }
+
+    #[inline]
     unsafe fn recycle(self) {
         // SAFETY: the caller is the last to use the request.
         unsafe {
-            let pool = &self.worker().requests;
-            if !self.header().borrowed || pool.owns(self) {
-                pool.put(self);
+            if !self.header().borrowed {
+                self.worker().requests.put(self);
             }
         }
     }
@@ -320,6 +329,38 @@ impl Request {
     }
 }
 
+/// One of several parts of the duty to complete a request. The last to end completes it, with the
+/// first error. Until then the request's outcome holds their count and that error.
+#[must_use]
+pub(crate) struct Share(Request);
+
+impl Share {
+    pub(crate) fn new(request: Request) -> Self {
+        let share = Self(request);
+        share.tally().set(TagInfo { sender_tag: 0, length: 1 });
+        share
+    }
+
+    fn tally(&self) -> &Cell<TagInfo> {
+        // SAFETY: a request in progress is not freed, and nobody reads its outcome.
+        &unsafe { self.0.0.header() }.info
+    }
+
+    pub(crate) fn another(&self) -> Self {
+        self.tally().update(|tally| TagInfo { length: tally.length + 1, ..tally });
+        Self(Request(self.0.0))
+    }
+
+    pub(crate) fn end(self, status: Status) {
+        let TagInfo { sender_tag: earlier, length: shares } = self.tally().get();
+        let status = if earlier == 0 { status } else { Status(earlier as i8) };
+        match shares - 1 {
+            0 => self.0.complete(Outcome::of(status)),
+            length => self.tally().set(TagInfo { sender_tag: status.0 as u64, length }),
+        }
+    }
+}
+
 impl Worker {
     /// Makes a request for `operation`, and reports its fate as the options ask.
     #[inline(always)]
@@ -328,14 +369,16 @@ impl Worker {
         options: &Options,
         operation: impl FnOnce(Request),
     ) -> Result<Started> {
-        let handle = self.new_request(options.storage, Status::IN_PROGRESS)?;
+        let handle = self.new_request(options.storage)?;
         operation(Request(handle));
         // SAFETY: the user has not seen the request yet, so nobody has freed it.
         unsafe {
             match handle.outcome() {
-                None => {
-                    handle.header().callback.set(options.callback);
-                    handle.header().user_data.set(options.user_data);
+                None => handle.arm(options),
+                Some(outcome) if options.immediacy == Immediacy::Later => {
+                    handle.header().status.store(Status::IN_PROGRESS.0, Relaxed);
+                    handle.arm(options);
+                    self.complete_later(Request(handle), outcome);
                 }
                 Some(outcome) if options.immediacy == Immediacy::Never => {
                     handle.notify(options.callback, options.user_data, outcome);
@@ -355,7 +398,7 @@ impl Worker {
     #[inline]
     pub fn finished(&self, options: &Options, outcome: Outcome) -> Result<Started> {
         match options.immediacy {
-            Immediacy::Never => self.finished_with_request(options, outcome),
+            Immediacy::Never | Immediacy::Later => self.finished_with_request(options, outcome),
             _ => Ok(Started::Done(outcome)),
         }
     }
@@ -365,23 +408,14 @@ impl Worker {
         self.start(options, |request| request.complete(outcome))
     }
 
-    /// A complete request from the pool, for the caller to pass as storage and later free.
-    pub fn allocate_request(&self) -> Result<RequestHandle> {
-        self.new_request(None, Status::OK)
-    }
-
     #[inline(always)]
-    fn new_request(
-        &self,
-        storage: Option<NonNull<c_void>>,
-        status: Status,
-    ) -> Result<RequestHandle> {
+    fn new_request(&self, storage: Option<NonNull<c_void>>) -> Result<RequestHandle> {
         let handle = match storage {
             Some(request) => RequestHandle(request),
             None => self.requests.take()?,
         };
         let header = Header {
-            status: AtomicI8::new(status.0),
+            status: AtomicI8::new(Status::IN_PROGRESS.0),
             abandoned: Cell::new(false),
             borrowed: storage.is_some(),
             callback: Cell::default(),
@@ -437,8 +471,8 @@ impl RequestPool {
 
     fn requests_in(chunk: NonNull<u8>, layout: Layout) -> impl Iterator<Item = RequestHandle> {
         let offsets = (0..layout.size()).step_by(layout.size() / Self::PER_CHUNK).rev();
-        // SAFETY: each request starts after a header that is inside the chunk.
         offsets.map(move |offset| {
+            // SAFETY: each request starts after a header that is inside the chunk.
             RequestHandle(unsafe { chunk.add(offset + size_of::<Header>()) }.cast())
         })
     }
@@ -464,15 +498,6 @@ impl RequestPool {
             }
         }
         self.take()
-    }
-
-    #[cold]
-    fn owns(&self, handle: RequestHandle) -> bool {
-        let size = self.chunk_layout().map_or(0, |layout| layout.size());
-        let holds = |chunk: &NonNull<u8>| {
-            handle.header_ptr().addr().wrapping_sub(chunk.addr().get()) < size
-        };
-        self.chunks.with(|chunks| chunks.iter().any(holds))
     }
 }
 

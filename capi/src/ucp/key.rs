@@ -40,7 +40,14 @@ pub unsafe extern "C" fn ucp_memh_pack(
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     boundary::call(|| unsafe {
-        masked::params(params).and_then(|_| pack(memh, buffer_p, buffer_size_p))
+        let flags = masked::params(params)?.flags().get().unwrap_or(0);
+        if flags & UCP_MEMH_PACK_FLAG_EXPORT != 0 && !handle::get(memh)?.is_shareable() {
+            bail!(
+                UNSUPPORTED,
+                "only memory that a shared-memory transport allocated can be exported"
+            );
+        }
+        pack(memh, buffer_p, buffer_size_p)
     })
 }
 

@@ -56,6 +56,9 @@ unsafe fn map(context: &Arc<Context>, params: Params<'_, ucp_mem_map_params_t>) 
     let (length, access) = (params.length().require()?, access(params.prot().get()));
     let address = params.address().get().map_or(0, <*mut c_void>::expose_provenance);
     let has = |flag| params.flags().get().is_some_and(|flags| flags & flag != 0);
+    if has(UCP_MEM_MAP_LOCK) && has(UCP_MEM_MAP_NONBLOCK) {
+        bail!(INVALID_PARAM, "UCP_MEM_MAP_LOCK and UCP_MEM_MAP_NONBLOCK contradict each other");
+    }
     // SAFETY: by the caller's promise.
     let memory = unsafe {
         match (has(UCP_MEM_MAP_ALLOCATE), has(UCP_MEM_MAP_FIXED)) {

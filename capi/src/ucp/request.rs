@@ -6,7 +6,6 @@ use std::ptr;
 use ucp::{Outcome, RequestHandle};
 use ucs::{Result, Status};
 
-use super::operation::on_worker;
 use super::types::*;
 use crate::base::{UCS_MEMORY_TYPE_HOST, ucs_status_t};
 use crate::support::{args, boundary, masked};
@@ -159,10 +158,8 @@ pub unsafe extern "C" fn ucp_request_release(request: *mut c_void) {
     unsafe { under_lock(request, RequestHandle::release) }
 }
 
-/// A request to pass as `ucp_request_param_t.request` and later to free, or NULL.
+/// Always NULL, as the API has it: a caller's own request comes from `malloc` or the stack.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ucp_request_alloc(worker: ucp_worker_h) -> *mut c_void {
-    let allocate = |worker: &ucp::Worker| worker.allocate_request().map(RequestHandle::as_ptr);
-    // SAFETY: the API's contract.
-    boundary::or_else(|| unsafe { on_worker(worker, allocate) }, |_| ptr::null_mut())
+pub extern "C" fn ucp_request_alloc(_worker: ucp_worker_h) -> *mut c_void {
+    ptr::null_mut()
 }

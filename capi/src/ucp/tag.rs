@@ -144,15 +144,15 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
     // SAFETY: the API's contract.
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
+        let mut options = call.tag_options();
+        // MPICH 5 loses a receive from any source whose callback runs before this call returns.
+        if options.immediacy == Immediacy::Never && tag_mask != ucp_tag_t::MAX {
+            options.immediacy = Immediacy::Later;
+        }
         on_worker(worker, |worker| {
             Ok(with_info(
                 call,
-                worker.tag_receive(
-                    tag,
-                    tag_mask,
-                    call.sink(buffer, count)?,
-                    &call.tag_options(),
-                )?,
+                worker.tag_receive(tag, tag_mask, call.sink(buffer, count)?, &options)?,
             ))
         })
     })

@@ -57,8 +57,8 @@ impl uct::transport::Domain for Domain {
         vec![Resource::in_memory(NAME, DeviceKind::Loopback)]
     }
 
-    fn open_iface(&self, _: &Resource, _: &IfaceParams) -> Result<AnyIface> {
-        Ok(Iface::new(self.clone()).into())
+    fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
+        Ok(Iface::new(self.clone(), params.wakeup.then(ucs::Signal::new).transpose()?).into())
     }
 
     fn register(&self, address: usize, length: usize) -> Result<RegionInfo> {

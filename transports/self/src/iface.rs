@@ -1,11 +1,12 @@
 //! Messages wait for progress like anyone else's, so that no handler runs inside a send.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ucs::{Result, bail};
+use ucs::{Result, Signal, bail};
 use uct::{Capabilities, Cost, Events, Handler, IfaceAttr, Sent};
 use zerocopy::IntoBytes;
 
@@ -58,18 +59,23 @@ struct Loop {
     filling: RefCell<Batch>,
     draining: RefCell<Batch>,
     attention: AtomicU32,
+    /// One thread may send while another sleeps on the iface.
+    signal: Option<Signal>,
+    armed: Cell<bool>,
 }
 
 pub(crate) struct Iface(Rc<Loop>);
 
 impl Iface {
-    pub(crate) fn new(domain: Domain) -> Self {
+    pub(crate) fn new(domain: Domain, signal: Option<Signal>) -> Self {
         Self(Rc::new(Loop {
             address: ucs::random::bytes(),
             domain,
             filling: RefCell::default(),
             draining: RefCell::default(),
             attention: AtomicU32::new(0),
+            signal,
+            armed: Cell::new(false),
         }))
     }
 }
@@ -111,7 +117,15 @@ impl uct::transport::Iface for Iface {
         draining.deliver(events)
     }
 
+    fn event_fd(&self) -> Option<BorrowedFd<'_>> {
+        self.0.signal.as_ref().map(Signal::as_fd)
+    }
+
     fn arm(&self) -> bool {
+        // It has been raised only if a send took the last arming.
+        if !self.0.armed.replace(true) {
+            self.0.signal.iter().for_each(|signal| _ = signal.clear());
+        }
         self.0.attention.load(Relaxed) == 0
     }
 }
@@ -121,6 +135,9 @@ pub(crate) struct Ep(Rc<Loop>);
 impl uct::transport::Ep for Ep {
     fn send_packed(&self, id: u8, capacity: usize, pack: impl FnOnce(&mut [u8]) -> usize) -> Sent {
         self.0.attention.store(1, Relaxed);
+        if self.0.armed.take() {
+            self.0.signal.iter().for_each(Signal::raise);
+        }
         self.0
             .filling
             .try_borrow_mut()

@@ -2,15 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use ucs::{Lent, Result, Status};
 use uct::{Pending, Sent};
 
 use super::Endpoint;
 use crate::protocol::{Protocol, Scheme, Work};
-use crate::request::Request;
-use crate::rma::Flush;
+use crate::request::{Request, Share};
 use crate::wire::{Frame, Head};
 use crate::{Immediacy, Options, Outcome, Started};
 
@@ -48,7 +46,7 @@ impl Outbox {
 
 enum Leaving {
     Request(Request, Outcome),
-    Flush(Rc<Flush>),
+    Flush(Share),
     Nobody,
 }
 
@@ -57,7 +55,7 @@ impl Leaving {
         match self {
             Self::Request(request, outcome) if status == Status::OK => request.complete(outcome),
             Self::Request(request, outcome) => request.complete(Outcome { status, ..outcome }),
-            Self::Flush(flush) => flush.arrive(status),
+            Self::Flush(flush) => flush.end(status),
             Self::Nobody => {}
         }
     }
@@ -174,7 +172,7 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn arrive_when_left(&self, flush: Rc<Flush>) {
+    pub(crate) fn end_when_left(&self, flush: Share) {
         self.when_left(Leaving::Flush(flush));
     }
 

@@ -188,6 +188,14 @@ impl Memory {
         &self.window
     }
 
+    /// Whether other processes on this host can map it.
+    pub fn is_shareable(&self) -> bool {
+        let allocates = |region: &Region| {
+            region.domain().attr().capabilities.contains(DomainCapabilities::ALLOCATE)
+        };
+        self.regions.iter().any(allocates)
+    }
+
     pub fn is_imported(&self) -> bool {
         self.head.is_imported()
     }

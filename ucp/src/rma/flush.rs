@@ -3,43 +3,19 @@
 //! A flush waits until the endpoint's earlier sends have left and its accesses are complete at
 //! the target. It asks the peer only if emulated writes are unconfirmed.
 
-use std::cell::Cell;
-use std::rc::Rc;
 use std::sync::atomic::{Ordering, fence};
 
 use ucs::{Key, Result, Status};
 use uct::Sent;
 
 use crate::protocol::{Protocol, Work};
-use crate::request::Request;
+use crate::request::Share;
 use crate::wire::{self, Frame};
 use crate::{Endpoint, Immediacy, Options, Outcome, Started, Worker};
 
-/// One request that waits for any number of endpoints, each of which holds a share.
-pub(crate) struct Flush {
-    request: Request,
-    status: Cell<Status>,
-}
-
-impl Flush {
-    fn new(request: Request) -> Rc<Self> {
-        Rc::new(Self { request, status: Cell::new(Status::OK) })
-    }
-
-    /// The last to arrive completes the request, with the first error.
-    pub(crate) fn arrive(self: Rc<Self>, status: Status) {
-        if self.status.get() == Status::OK {
-            self.status.set(status);
-        }
-        if let Some(Self { request, status }) = Rc::into_inner(self) {
-            request.complete(Outcome::of(status.get()));
-        }
-    }
-}
-
 /// Holds the ordered queue until the reads before it are answered; then flushes, if it is a flush.
 pub(crate) struct Barrier {
-    flush: Option<Rc<Flush>>,
+    flush: Option<Share>,
     /// How many writes came before it.
     writes: u64,
 }
@@ -57,7 +33,7 @@ impl Protocol for Barrier {
             return Some(self.into());
         }
         if self.writes <= rma.confirmed.get() {
-            self.flush.into_iter().for_each(|flush| endpoint.arrive_when_left(flush));
+            self.flush.into_iter().for_each(|flush| endpoint.end_when_left(flush));
             return None;
         }
         let probe = wire::Flush { from: endpoint.name(), asker: endpoint.key().to_bits() };
@@ -70,7 +46,7 @@ impl Protocol for Barrier {
     }
 
     fn abort(self, status: Status) {
-        self.flush.into_iter().for_each(|flush| flush.arrive(status));
+        self.flush.into_iter().for_each(|flush| flush.end(status));
     }
 }
 
@@ -90,14 +66,14 @@ impl Endpoint {
         if options.immediacy == Immediacy::Required {
             return Ok(Started::NOT_NOW);
         }
-        self.worker().start(options, |request| self.join(Flush::new(request)))
+        self.worker().start(options, |request| self.join(Share::new(request)))
     }
 
     fn is_settled(&self) -> bool {
         self.failure().is_some() || self.has_sent_everything() && !self.rma.is_outstanding()
     }
 
-    fn join(&self, flush: Rc<Flush>) {
+    fn join(&self, flush: Share) {
         self.submit(Barrier { flush: Some(flush), writes: self.rma.writes.get() });
     }
 
@@ -120,7 +96,7 @@ impl Worker {
     /// Flushes every endpoint, at no cost for those with nothing outstanding.
     pub fn flush(&self, options: &Options) -> Result<Started> {
         fence(Ordering::SeqCst);
-        let (mut waiting, mut status) = (Vec::new(), Status::OK);
+        let (mut waiting, mut status) = (self.flushing.take(), Status::OK);
         self.unsettled.with(|unsettled| {
             unsettled.retain(|key, ()| {
                 let Some(endpoint) = self.endpoint_at(*key) else { return false };
@@ -134,17 +110,18 @@ impl Worker {
                 waits
             });
         });
-        if waiting.is_empty() {
-            return self.finished(options, Outcome::of(status));
-        }
-        if options.immediacy == Immediacy::Required {
-            return Ok(Started::NOT_NOW);
-        }
-        self.start(options, |request| {
-            let flush = Flush::new(request);
-            waiting.iter().for_each(|endpoint| endpoint.join(Rc::clone(&flush)));
-            flush.arrive(status);
-        })
+        let started = match options.immediacy {
+            _ if waiting.is_empty() => self.finished(options, Outcome::of(status)),
+            Immediacy::Required => Ok(Started::NOT_NOW),
+            _ => self.start(options, |request| {
+                let flush = Share::new(request);
+                waiting.iter().for_each(|endpoint| endpoint.join(flush.another()));
+                flush.end(status);
+            }),
+        };
+        waiting.clear();
+        self.flushing.set(waiting);
+        started
     }
 
     pub(crate) fn forget_unsettled(&self, key: Key) {
@@ -160,6 +137,6 @@ impl Worker {
         }
         let Some((writes, flush)) = probe else { return };
         endpoint.rma.confirmed.update(|confirmed| confirmed.max(writes));
-        flush.into_iter().for_each(|flush| flush.arrive(status.into()));
+        flush.into_iter().for_each(|flush| flush.end(status.into()));
     }
 }

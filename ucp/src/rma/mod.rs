@@ -12,12 +12,13 @@ mod target;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::rc::Rc;
 
-pub(crate) use flush::{Barrier, Flush};
+pub(crate) use flush::Barrier;
 pub(crate) use origin::{Ask, Put};
 pub(crate) use target::GetReply;
 use ucs::{Lent, Status};
+
+use crate::request::Share;
 
 /// What an endpoint's emulated accesses still wait for.
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub(crate) struct RmaState {
     first_epoch: Cell<u64>,
     last_epoch: Cell<u64>,
     /// Flushes sent to the target, each with the count of writes that it confirms.
-    probes: Lent<VecDeque<(u64, Option<Rc<Flush>>)>>,
+    probes: Lent<VecDeque<(u64, Option<Share>)>>,
     /// As the target: the first error in the peer's writes since its last flush.
     refusal: Cell<Option<Status>>,
     /// The endpoint is in the worker's `unsettled`.
@@ -59,7 +60,7 @@ impl RmaState {
             .probes
             .with(|probes| Vec::from_iter(probes.iter_mut().filter_map(|probe| probe.1.take())));
         let any = !flushes.is_empty();
-        flushes.into_iter().for_each(|flush| flush.arrive(status));
+        flushes.into_iter().for_each(|flush| flush.end(status));
         any
     }
 

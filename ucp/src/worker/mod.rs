@@ -19,9 +19,9 @@ use self::wakeup::Wakeup;
 use crate::address::Entry;
 use crate::connection::Switchboard;
 use crate::protocol::{Arrival, OpenOffer, Plan, Receive, Thresholds};
-use crate::request::RequestPool;
+use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
-use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features};
+use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features, Outcome};
 
 #[derive(Clone, Default)]
 pub struct WorkerParams {
@@ -64,6 +64,10 @@ pub struct Worker {
     pub(crate) probing: Lent<IntMap<Key, Rc<Endpoint>>>,
     /// Endpoints that a flush of the worker has to look at.
     pub(crate) unsettled: Lent<IntMap<Key, ()>>,
+    /// Room for a flush's list of them, kept so that it allocates nothing.
+    pub(crate) flushing: Cell<Vec<Rc<Endpoint>>>,
+    /// Requests that are over, and that the next turn completes.
+    postponed: Pending<(Request, Outcome)>,
     /// Endpoints whose peer has gone.
     pub(crate) doomed: Pending<Rc<Endpoint>>,
     /// Endpoints with stream data that no poll has reported.
@@ -173,6 +177,8 @@ impl Worker {
             draining: Lent::default(),
             probing: Lent::default(),
             unsettled: Lent::default(),
+            flushing: Cell::default(),
+            postponed: Pending::default(),
             doomed: Pending::default(),
             readable: Lent::default(),
             offers: Lent::default(),

@@ -8,7 +8,8 @@ use uct::Events;
 
 use super::Worker;
 use super::dispatch::Dispatch;
-use crate::Endpoint;
+use crate::request::Request;
+use crate::{Endpoint, Outcome};
 
 /// Even a coarse clock costs as much as an idle turn.
 const TURNS_PER_LOOK: u32 = 64;
@@ -75,9 +76,19 @@ impl Worker {
     }
 
     #[inline(never)]
+    pub(crate) fn complete_later(&self, request: Request, outcome: Outcome) {
+        self.postponed.push((request, outcome));
+        self.stay_awake();
+    }
+
+    #[inline(never)]
     fn do_chores(&self) -> u32 {
         self.allow_sleep();
-        let mut count = self.help_senders();
+        let mut count = self.postponed.dispatch(|(request, outcome)| {
+            request.complete(outcome);
+            None
+        });
+        count += self.help_senders();
         self.scheduled.dispatch(|endpoint| {
             count += endpoint.take_turn();
             None
@@ -97,9 +108,12 @@ impl Worker {
         count
     }
 
-    /// Whether something goes by the clock, so that no event would end a sleep in time.
+    /// Whether there is work that no event will announce.
     pub(super) fn must_poll(&self) -> bool {
-        !self.doomed.is_empty() || self.watched.with(|watched| !watched.is_empty())
+        self.is_restless()
+            || !self.postponed.is_empty()
+            || !self.doomed.is_empty()
+            || self.watched.with(|watched| !watched.is_empty())
     }
 
     #[inline(never)]

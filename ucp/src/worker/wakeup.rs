@@ -96,10 +96,8 @@ impl Worker {
             || self.receives.with(|receives| !receives.is_empty())
             || self.probing.with(|probing| !probing.is_empty());
         wakeup.set_timer(waits_for_peer.then_some(self.context.settings.keepalive_interval))?;
-        let has_work = wakeup.signal.clear()
-            || wakeup.restless.get()
-            || self.must_poll()
-            || waits_for_peer && self.clock.is_due();
+        let has_work =
+            wakeup.signal.clear() || self.must_poll() || waits_for_peer && self.clock.is_due();
         let idle =
             !has_work && self.switchboard.arm() && self.ports.iter().all(|port| port.iface.arm());
         wakeup.armed.set(idle);
@@ -130,6 +128,10 @@ impl Worker {
         self.has_chores.set(true);
         self.wakeup.iter().for_each(|wakeup| wakeup.restless.set(true));
         self.interrupt_sleep();
+    }
+
+    pub(super) fn is_restless(&self) -> bool {
+        self.wakeup.as_ref().is_some_and(|wakeup| wakeup.restless.get())
     }
 
     pub(super) fn allow_sleep(&self) {

@@ -90,7 +90,7 @@ pub trait Iface: 'static {
     fn progress(&self, events: &Events<'_>) -> u32;
 
     /// What to wait on after [`Self::arm`]. `None` if the iface was not opened for wake-up, or
-    /// if only its own user can give it work.
+    /// never has an event.
     fn event_fd(&self) -> Option<BorrowedFd<'_>> {
         None
     }
