@@ -1,0 +1,24 @@
+//! What the command-line tools have in common: how they start and how they end.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Parses the command line, and gives it to `tool` with the standard output. A failure is one line
+/// on standard error. A reader that has seen enough and closed the pipe is no failure.
+pub fn run<Options: Parser>(
+    tool: impl FnOnce(Options, &mut dyn Write) -> anyhow::Result<()>,
+) -> ExitCode {
+    let Err(error) = tool(Options::parse(), &mut io::stdout()) else { return ExitCode::SUCCESS };
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
+        return ExitCode::SUCCESS;
+    }
+    _ = writeln!(io::stderr(), "{}: {error:#}", Options::command().get_name());
+    ExitCode::FAILURE
+}
+
+/// Only writes to the output leave a tool as bare I/O errors.
+fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
