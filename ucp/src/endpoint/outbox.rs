@@ -71,6 +71,8 @@ impl Endpoint {
     pub(crate) fn submit(&self, work: impl Into<Work>) {
         self.outbox.gate.take();
         self.mark_unsettled();
+        // It may wait for the peer, which a sleeper then has to watch.
+        self.worker.interrupt_sleep();
         self.enqueue(&self.outbox.ordered, work.into());
     }
 
@@ -192,6 +194,7 @@ impl Endpoint {
             return waiter.end(self.failure().unwrap_or(Status::OK));
         }
         self.mark_unsettled();
+        self.worker.interrupt_sleep();
         // Nothing else may hold a closed endpoint, whose lane must live to report this.
         self.outbox.leaving.with(|leaving| leaving.push_back(waiter));
         self.worker

@@ -139,7 +139,7 @@ impl Worker {
     }
 
     /// A sleeper armed before this work existed, so the work's events might not wake it.
-    pub(super) fn interrupt_sleep(&self) {
+    pub(crate) fn interrupt_sleep(&self) {
         if let Some(wakeup) = self.wakeup.as_ref().filter(|wakeup| wakeup.armed.take()) {
             wakeup.signal.raise();
         }
