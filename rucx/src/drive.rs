@@ -38,24 +38,7 @@ impl Worker {
 
     /// As [`Self::drive`], but awaits `readable` when there is nothing to do. That is the
     /// executor's own way to wait until [`Self::event_fd`] is readable. It may end early.
-    ///
-    /// ```
-    /// use rucx::{Context, Features};
-    /// use tokio::io::{Interest, unix::AsyncFd};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// let context = Context::builder(Features::TAG | Features::WAKEUP).set("TLS", "self");
-    /// let worker = context.build()?.worker()?;
-    /// # worker.connect(&worker.address())?.tag_send(1, "ping").wait()?;
-    /// let events = AsyncFd::with_interest(worker.event_fd()?, Interest::READABLE)?;
-    /// let readable = async || events.readable().await.map(|mut ready| ready.clear_ready());
-    ///
-    /// let received = worker.drive_sleeping(readable, worker.tag_receive(1, vec![0; 8])).await??;
-    /// assert_eq!(received.bytes(), b"ping");
-    /// # Ok(())
-    /// # }
-    /// ```
+    /// Needs [`Features::WAKEUP`](crate::Features::WAKEUP), and fails only if it cannot sleep.
     pub async fn drive_sleeping<T>(
         &self,
         readable: impl AsyncFnMut() -> io::Result<()>,

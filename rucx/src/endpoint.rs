@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
@@ -28,7 +29,8 @@ impl Worker {
 
     /// Describes an endpoint that needs more than [`Self::connect`] gives.
     pub fn endpoint(&self) -> EndpointBuilder<'_> {
-        EndpointBuilder { worker: self, params: ucp::EndpointParams::default() }
+        let (params, client_id, local_address) = Default::default();
+        EndpointBuilder { worker: self, params, client_id, local_address }
     }
 }
 
@@ -37,6 +39,8 @@ impl Worker {
 pub struct EndpointBuilder<'w> {
     pub(crate) worker: &'w Worker,
     pub(crate) params: ucp::EndpointParams,
+    pub(crate) client_id: Option<u64>,
+    pub(crate) local_address: Option<SocketAddr>,
 }
 
 impl EndpointBuilder<'_> {
@@ -57,16 +61,19 @@ impl EndpointBuilder<'_> {
 
     /// As [`Worker::connect`].
     pub fn connect(self, address: &Address) -> Result<Endpoint> {
-        let engine = self.worker.engine().connect(address, self.params)?;
-        Ok(Endpoint::new(engine, &self.worker.shared))
+        self.make(|worker, params| worker.connect(address, params))
+    }
+
+    pub(crate) fn make(
+        self,
+        make: impl FnOnce(&ucp::Worker, ucp::EndpointParams) -> Result<Rc<ucp::Endpoint>>,
+    ) -> Result<Endpoint> {
+        let engine = make(self.worker.engine(), self.params)?;
+        Ok(Endpoint { engine, shared: Rc::clone(&self.worker.shared), closes_on_drop: true })
     }
 }
 
 impl Endpoint {
-    pub(crate) fn new(engine: Rc<ucp::Endpoint>, shared: &Rc<Shared>) -> Self {
-        Self { engine, shared: Rc::clone(shared), closes_on_drop: true }
-    }
-
     /// Ends when what was sent before has left, and earlier puts and atomics are complete in the
     /// peer's memory. It reports those that the peer refused.
     #[inline]

@@ -1,7 +1,8 @@
 //! Fast messaging and remote memory access between processes, over shared memory and TCP.
 //!
 //! A [`Context`] holds settings and memory. A [`Worker`] is one thread's place in the network, and
-//! has an [`Address`]. An [`Endpoint`] leads from one worker to another.
+//! has an [`Address`]. An [`Endpoint`] leads from one worker to another: to an address, or to
+//! whichever worker a [`Listener`] picks.
 //!
 //! ```
 //! use rucx::{Context, Features};
@@ -29,7 +30,8 @@
 //!
 //! Data moves, and handlers run, only while the worker's thread calls [`Worker::progress`].
 //! [`Operation::wait`] does that for a program that blocks. An operation is also a future, for any
-//! executor: await it while [`Worker::drive`] or [`Worker::drive_sleeping`] runs.
+//! executor: await it while [`Worker::drive`] or [`Worker::drive_sleeping`] runs. The Cargo
+//! feature `tokio` adds `Worker::drive_on_tokio`.
 //!
 //! # Threads
 //!
@@ -50,12 +52,15 @@ mod context;
 mod drive;
 mod endpoint;
 mod failure;
+mod listener;
 mod memory;
 mod operation;
 mod rma;
 mod shared;
 mod stream;
 mod tag;
+#[cfg(feature = "tokio")]
+mod tokio;
 mod worker;
 
 pub use am::{ActiveMessage, Am, Offer, Payload};
@@ -63,11 +68,12 @@ pub use buffer::{Buffer, BufferMut, Part};
 pub use context::{Context, ContextBuilder, declared_settings, registry};
 pub use endpoint::{Endpoint, EndpointBuilder, ReplyEndpoint};
 pub use failure::Failure;
+pub use listener::{ConnectionRequest, Listener};
 pub use memory::Memory;
 pub use operation::{Fetching, Kind, Operation, Received, Receiving, Sending};
 pub use rma::{Atomic, RemoteKey, Word};
 pub use tag::{Claimed, Selector};
-pub use ucp::{Access, Address, Delivery, Features, TagInfo};
+pub use ucp::{Access, Address, Delivery, Features, SocketAddresses, TagInfo};
 pub use ucs::{Error, Result, Status, config};
 /// The layer below: components, memory domains and interfaces.
 pub use uct as transport;

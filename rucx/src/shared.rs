@@ -79,11 +79,14 @@ impl Shared {
         }
     }
 
-    /// Calls progress until `done`, and gives up the processor when there is nothing to do.
+    /// Calls progress until `find` does, and gives up the processor when there is nothing to do.
     #[inline]
-    pub(crate) fn progress_until(&self, mut done: impl FnMut() -> bool) {
+    pub(crate) fn progress_until_some<T>(&self, mut find: impl FnMut() -> Option<T>) -> T {
         let mut idle_turns = 0;
-        while !done() {
+        loop {
+            if let Some(found) = find() {
+                return found;
+            }
             if self.progress() != 0 {
                 idle_turns = 0;
             } else if idle_turns < TURNS_BEFORE_REST {

@@ -93,9 +93,8 @@ impl Worker {
     /// # let worker = Context::builder(Features::TAG).set("TLS", "self").build()?.worker()?;
     /// # let endpoint = worker.connect(&worker.address())?;
     /// endpoint.tag_send(3, "of any length").wait()?;
-    /// worker.progress_until(|| worker.tag_probe(Selector::ANY).is_some());
     ///
-    /// let message = worker.tag_claim(Selector::ANY).unwrap();
+    /// let message = worker.progress_until_some(|| worker.tag_claim(Selector::ANY));
     /// let buffer = vec![0; message.info().length];
     /// assert_eq!(message.receive(buffer).wait()?.buffer, b"of any length");
     /// # Ok::<(), rucx::Error>(())

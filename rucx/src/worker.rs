@@ -54,8 +54,14 @@ impl Worker {
     /// Calls [`Self::progress`] until `done`, resting as [`Operation::wait`] does. So only what
     /// progress does may make `done` true.
     #[inline]
-    pub fn progress_until(&self, done: impl FnMut() -> bool) {
-        self.shared.progress_until(done);
+    pub fn progress_until(&self, mut done: impl FnMut() -> bool) {
+        self.progress_until_some(|| done().then_some(()));
+    }
+
+    /// As [`Self::progress_until`], and returns what was found.
+    #[inline]
+    pub fn progress_until_some<T>(&self, find: impl FnMut() -> Option<T>) -> T {
+        self.shared.progress_until_some(find)
     }
 
     /// Sleeps until progress may have something to do. Needs [`Features::WAKEUP`].

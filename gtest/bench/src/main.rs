@@ -28,6 +28,9 @@ struct Options {
     /// The C benchmark, which `make bench-program` builds
     #[arg(long, default_value = "target/bench")]
     program: PathBuf,
+    /// Its twin on the Rust API
+    #[arg(long, default_value = "target/release/bench-rust")]
+    rust_program: PathBuf,
 }
 
 fn take_rounds(rig: &Rig, rows: &[Row], rounds: u32) -> Results {
@@ -55,7 +58,7 @@ fn compare(options: &Options) -> Result {
     rows.retain(|row| row.matches(&options.words));
     ensure!(!rows.is_empty(), "no row has those words; the rows are:\n{}", names.join("\n"));
 
-    let rig = Rig::find(&options.program)?;
+    let rig = Rig::find(&options.program, &options.rust_program)?;
     println!("{}", rig.describe()?);
     let results = take_rounds(&rig, &rows, options.rounds);
     println!("\n{}", results.report(&rows));

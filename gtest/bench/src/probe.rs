@@ -35,6 +35,8 @@ pub enum Mpi {
 pub enum Workload {
     /// A test of the C benchmark. With `touch`, both sides write or read each message.
     C { test: &'static str, touch: bool },
+    /// The same test of its twin, which has rucx linked in.
+    Rust { test: &'static str, touch: bool },
     /// NetPIPE's ping-pong.
     NetPipe(Mpi),
 }
@@ -62,7 +64,9 @@ impl fmt::Display for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let route = if self.route == Route::Tcp { "tcp" } else { "shm" };
         let (name, note) = match self.workload {
-            Workload::C { test, touch } => (test, if touch { " touched" } else { "" }),
+            Workload::C { test, touch } | Workload::Rust { test, touch } => {
+                (test, if touch { " touched" } else { "" })
+            }
             Workload::NetPipe(Mpi::OpenMpi) => ("netpipe openmpi", ""),
             Workload::NetPipe(Mpi::Mpich) => ("netpipe mpich", ""),
         };
@@ -71,6 +75,7 @@ impl fmt::Display for Probe {
             size @ 1024.. => (size >> 10, "KiB"),
             size => (size, "B"),
         };
-        write!(f, "{route} {name} {count}{unit}{note}")
+        let versus = if matches!(self.workload, Workload::Rust { .. }) { " Rust vs C" } else { "" };
+        write!(f, "{route} {name} {count}{unit}{note}{versus}")
     }
 }

@@ -16,15 +16,17 @@ pub struct Rig {
     rucx: Tree,
     ucx: Tree,
     program: PathBuf,
+    rust_program: PathBuf,
 }
 
 impl Rig {
-    pub fn find(program: &Path) -> Result<Self> {
+    pub fn find(program: &Path, rust_program: &Path) -> Result<Self> {
         ensure!(program.is_file(), "no {}: run `make bench-program`", program.display());
         Ok(Self {
             rucx: Tree::under_test()?,
             ucx: peers::reference_ucx().or_else(|_| peers::system_ucx())?,
             program: program.canonicalize()?,
+            rust_program: std::path::absolute(rust_program)?,
         })
     }
 
@@ -49,6 +51,10 @@ impl Rig {
                 let job = Job::new(&self.program).args(touch.then_some("--touch")).arg(test);
                 sample_benchmark(job, probe, tree)
             }
+            Workload::Rust { test, touch } => {
+                let job = Job::new(&self.rust_program).args(touch.then_some("--touch")).arg(test);
+                sample_of(&run(job.arg(probe.size.to_string()), probe)?)
+            }
             Workload::NetPipe(mpi) => sample_netpipe(mpi, probe, tree),
         }
     }
@@ -63,10 +69,14 @@ fn sample_benchmark(job: Job, probe: Probe, tree: &Tree) -> Result<Sample> {
     let output = run(job.arg(probe.size.to_string()).libraries(tree), probe)?;
     let library = Path::new(field(&output, "library")?).canonicalize()?;
     ensure!(library.starts_with(tree.lib_dir()), "the wrong library was loaded\n{output}");
+    sample_of(&output)
+}
+
+fn sample_of(output: &Output) -> Result<Sample> {
     Ok(Sample {
-        value: field(&output, "value")?.parse()?,
-        unit: field(&output, "unit")?.into(),
-        transport: field(&output, "transport")?.into(),
+        value: field(output, "value")?.parse()?,
+        unit: field(output, "unit")?.into(),
+        transport: field(output, "transport")?.into(),
     })
 }
 

@@ -53,6 +53,13 @@ impl Row {
         Self::new(subject.to_string(), subject, Probe { library: Library::Ucx, ..subject })
     }
 
+    fn rust_against_c(test: &'static str, touch: bool, route: Route, size: usize) -> Self {
+        let c =
+            Probe { workload: Workload::C { test, touch }, library: Library::Rucx, route, size };
+        let rust = Probe { workload: Workload::Rust { test, touch }, ..c };
+        Self::new(rust.to_string(), rust, c)
+    }
+
     fn target(self, target: Target) -> Self {
         Self { target: Some(target), ..self }
     }
@@ -117,6 +124,18 @@ fn tcp() -> Vec<Row> {
     ]
 }
 
+/// The Rust API may cost 5% over the C API. Large messages are touched, so that both programs
+/// give each its own buffer.
+fn rust_api() -> Vec<Row> {
+    let (latency, rate) = (Target::AtMost(1.05), Target::AtLeast(0.95));
+    vec![
+        Row::rust_against_c("tag_lat", false, SharedMemory, 8).target(latency),
+        Row::rust_against_c("tag_rate", false, SharedMemory, 8).target(rate),
+        Row::rust_against_c("tag_bw", true, SharedMemory, MIB).target(rate),
+        Row::rust_against_c("tag_lat", false, Tcp, 8).target(latency),
+    ]
+}
+
 fn netpipe() -> Vec<Row> {
     let points = [(SharedMemory, 8), (SharedMemory, MIB), (Tcp, 8), (Tcp, MIB)];
     let rows =
@@ -125,7 +144,7 @@ fn netpipe() -> Vec<Row> {
 }
 
 pub fn all() -> Vec<Row> {
-    [shared_memory(), tcp(), netpipe()].into_iter().flatten().collect()
+    [shared_memory(), tcp(), rust_api(), netpipe()].into_iter().flatten().collect()
 }
 
 #[cfg(test)]

@@ -21,8 +21,9 @@ use crate::{Buffer, BufferMut, Error, Result, TagInfo, Word};
 /// Something that a worker is doing: [`wait`](Self::wait) for it, or await it.
 ///
 /// It has already started. If it is dropped it goes on, and the worker keeps its buffer until it
-/// is over; but a tagged receive that has not matched is cancelled. If it is leaked, so is the
-/// buffer. Either way the buffer is out of reach meanwhile:
+/// is over. A tagged receive is cancelled instead, unless it has matched, and then its message is
+/// lost: `cancel` and wait, to lose none. If an operation is leaked, so is its buffer. Either way
+/// the buffer is out of reach meanwhile:
 ///
 /// ```compile_fail,E0382
 /// fn peek(worker: &rucx::Worker) -> u8 {

@@ -72,7 +72,7 @@ impl Request {
 
     #[inline]
     pub(super) fn wait(&self) {
-        self.shared.progress_until(|| self.is_over());
+        self.shared.progress_until_some(|| self.is_over().then_some(()));
     }
 
     #[inline]
