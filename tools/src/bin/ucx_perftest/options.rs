@@ -11,10 +11,8 @@ const USUAL_WARM_UP: u64 = 10_000;
 /// The most operations that a test may keep in flight.
 const MAX_WINDOW: i64 = 1 << 16;
 
-/// Measures latency and bandwidth between two processes.
-///
-/// Start the server with no address, then the client with the server's. The client chooses the
-/// test. UCX_TLS and UCX_NET_DEVICES choose the transport.
+/// Measures latency and bandwidth between two processes. Start the server with no address, then
+/// the client with the server's. The client chooses the test, and UCX_TLS the transport.
 #[derive(Parser)]
 #[command(name = "ucx_perftest", args_override_self = true)]
 pub struct Options {
