@@ -78,7 +78,8 @@ impl Table {
         let winner = |size: usize| {
             let able = || bids.iter().filter(move |bid| size <= bid.max_size);
             let cost = |bid: &Bid| bid.fixed + bid.per_byte * size as f64;
-            let forced = able().rfind(|bid| bid.forced_from.is_some_and(|from| from <= size));
+            // `is_some_and` compiles to a compare with an unset word, which valgrind reports.
+            let forced = able().rfind(|bid| bid.forced_from.unwrap_or(usize::MAX) <= size);
             let free = able().filter(|bid| bid.forced_from.is_none());
             let best = forced.or_else(|| free.min_by(|a, b| cost(a).total_cmp(&cost(b))));
             best.map(|bid| (size, bid.scheme))
