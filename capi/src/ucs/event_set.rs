@@ -23,11 +23,11 @@ const BITS: [(ucs_event_set_types_t, Interest); 4] = [
     (UCS_EVENT_SET_EDGE_TRIGGERED, Interest::EDGE),
 ];
 
-fn interest_in(events: ucs_event_set_types_t) -> Interest {
+pub(super) fn interest_in(events: ucs_event_set_types_t) -> Interest {
     BITS.into_iter().filter(|(bit, _)| events & bit != 0).map(|(_, interest)| interest).collect()
 }
 
-fn events_of(happened: Interest) -> ucs_event_set_types_t {
+pub(super) fn events_of(happened: Interest) -> ucs_event_set_types_t {
     BITS.into_iter().filter(|&(_, it)| happened.contains(it)).map(|(bit, _)| bit).sum()
 }
 

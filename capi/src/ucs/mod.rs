@@ -17,6 +17,6 @@ mod spinlock;
 mod string;
 mod string_buffer;
 mod system;
-mod text;
+pub(crate) mod text;
 
 pub use global_opts::publish_log_settings;

@@ -47,7 +47,7 @@ impl Settings {
 
 /// # Safety
 /// The API's contract.
-pub(super) unsafe fn read(
+unsafe fn read(
     component: &'static Component,
     env_prefix: *const c_char,
     filename: *const c_char,

@@ -3,25 +3,12 @@
 
 use std::ffi::c_uint;
 
-use ucs::{Result, Status};
+use ucs::Status;
 
+use super::table::Head;
 use super::types::*;
 use crate::base::ucs_status_t;
-use crate::support::{args, boundary, masked};
-
-/// # Safety
-/// `iface` is null or live. A connection manager starts as an iface does.
-unsafe fn table_of<'a>(iface: uct_iface_h) -> Result<&'a uct_iface_ops_t> {
-    // SAFETY: the caller vouches for every handle but null.
-    Ok(unsafe { &args::non_null(iface, "iface")?.as_ref().ops })
-}
-
-/// # Safety
-/// `ep` is null or live.
-unsafe fn table_behind<'a>(ep: uct_ep_h) -> Result<&'a uct_iface_ops_t> {
-    // SAFETY: the caller vouches for every handle but null, and an iface outlives its endpoints.
-    unsafe { table_of(args::non_null(ep, "ep")?.as_ref().iface) }
-}
+use crate::support::{boundary, masked};
 
 fn entry<F>(entry: Option<F>) -> F {
     entry.expect("no entry of a table is null")
@@ -40,7 +27,7 @@ pub unsafe extern "C" fn uct_ep_create(
             Some(cm) if !fields.has(UCT_EP_PARAM_FIELD_IFACE) => cm.cast(),
             _ => fields.iface().require()?,
         };
-        Ok(entry(table_of(owner)?.ep_create)(params, ep_p))
+        Ok(entry(Head::of(owner)?.ops.ep_create)(params, ep_p))
     })
 }
 
@@ -48,7 +35,7 @@ pub unsafe extern "C" fn uct_ep_create(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_ep_destroy(ep: uct_ep_h) {
     // SAFETY: the API's contract.
-    boundary::void(|| unsafe { table_behind(ep).map(|table| entry(table.ep_destroy)(ep)) });
+    boundary::void(|| unsafe { Head::behind(ep).map(|head| entry(head.ops.ep_destroy)(ep)) });
 }
 
 /// Looks whether the peer is alive. The error handler hears, from progress, if it is not.
@@ -59,7 +46,7 @@ pub unsafe extern "C" fn uct_ep_check(
     comp: *mut uct_completion_t,
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
-    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.ep_check)(ep, flags, comp)) })
+    boundary::status(|| unsafe { Ok(entry(Head::behind(ep)?.ops.ep_check)(ep, flags, comp)) })
 }
 
 /// Sends the request of a client's endpoint, once its resolve callback has been called.
@@ -69,21 +56,21 @@ pub unsafe extern "C" fn uct_ep_connect(
     params: *const uct_ep_connect_params_t,
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
-    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.ep_connect)(ep, params)) })
+    boundary::status(|| unsafe { Ok(entry(Head::behind(ep)?.ops.ep_connect)(ep, params)) })
 }
 
 /// Starts or answers the disconnection of a connection manager's endpoint.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_ep_disconnect(ep: uct_ep_h, flags: c_uint) -> ucs_status_t {
     // SAFETY: the API's contract.
-    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.ep_disconnect)(ep, flags)) })
+    boundary::status(|| unsafe { Ok(entry(Head::behind(ep)?.ops.ep_disconnect)(ep, flags)) })
 }
 
 /// Tells the server that this client has its answer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_cm_client_ep_conn_notify(ep: uct_ep_h) -> ucs_status_t {
     // SAFETY: the API's contract.
-    boundary::status(|| unsafe { Ok(entry(table_behind(ep)?.cm_ep_conn_notify)(ep)) })
+    boundary::status(|| unsafe { Ok(entry(Head::behind(ep)?.ops.cm_ep_conn_notify)(ep)) })
 }
 
 /// Answers `UCS_ERR_UNSUPPORTED`: every transport here connects to an interface's address.

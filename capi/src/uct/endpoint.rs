@@ -24,6 +24,8 @@ pub struct Endpoint {
     /// Whether the last send found no room.
     is_full: Cell<bool>,
     pub(super) transport: uct::Ep,
+    /// The address that it was connected to.
+    pub(super) peer: Box<[u8]>,
     pub(super) flushes: Flushes,
     pending: Pending<NonNull<uct_pending_req_t>>,
     is_scheduled: Cell<bool>,
@@ -169,6 +171,7 @@ pub(super) unsafe extern "C" fn create(
             gate: Cell::new(Status::OK),
             is_full: Cell::new(false),
             transport,
+            peer: address.into(),
             flushes: Flushes::default(),
             pending: Pending::default(),
             is_scheduled: Cell::new(false),

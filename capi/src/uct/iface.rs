@@ -13,16 +13,17 @@ use uct::{DeviceKind, Events, Handler, IfaceParams, Pending};
 use super::attributes::{self, Abilities, DeviceAddress};
 use super::endpoint::Endpoint;
 use super::messages::Receivers;
+use super::table::{self, Head};
 use super::types::*;
+use super::vectors;
 use super::worker::Worker;
-use super::{table, vectors};
 use crate::base::{UCS_CALLBACKQ_ID_NULL, UCS_THREAD_MODE_MULTI, ucs_status_t};
 use crate::support::handle::{self, Handle};
 use crate::support::{args, boundary, masked};
 
 #[repr(C)]
 pub struct Iface {
-    public: uct_iface_t,
+    head: Head,
     pub(super) receivers: Receivers,
     pub(super) endpoints: Lent<Slab<Rc<Endpoint>>>,
     /// Endpoints that have pending requests to try, or a failure to report.
@@ -91,16 +92,26 @@ impl Iface {
             // No endpoint has the cookie 0.
             return self.transport.connect(address, 0).map(drop);
         }
-        // SAFETY: the caller vouches for every pointer but null.
-        let host = unsafe { args::non_null(device, "dev_addr")?.cast::<DeviceAddress>().read() };
-        if self.transport.resource().kind != DeviceKind::Network && host != own_device_address() {
-            bail!(UNREACHABLE, "the peer is on another host");
+        if self.transport.resource().kind == DeviceKind::Network {
+            return args::non_null(device, "dev_addr").map(drop);
         }
-        Ok(())
+        // SAFETY: the caller's terms are the same.
+        unsafe { require_same_host(device) }
     }
 }
 
-pub(super) fn own_device_address() -> DeviceAddress {
+/// # Safety
+/// `device` is null or whole.
+pub(super) unsafe fn require_same_host(device: *const uct_device_addr_t) -> Result<()> {
+    // SAFETY: the caller vouches for every pointer but null.
+    let host = unsafe { args::non_null(device, "dev_addr")?.cast::<DeviceAddress>().read() };
+    if host != own_device_address() {
+        bail!(UNREACHABLE, "the peer is on another host");
+    }
+    Ok(())
+}
+
+fn own_device_address() -> DeviceAddress {
     ucs::system::boot_id().to_le_bytes()
 }
 
@@ -168,7 +179,7 @@ pub unsafe extern "C" fn uct_iface_open(
         let transport = domain.open_iface(&resource, &IfaceParams { wakeup: true })?;
         let failure_arg = params.err_handler_arg().get().unwrap_or(ptr::null_mut());
         out.write(handle::give(Iface {
-            public: uct_iface_t { ops: table::with(Abilities::of(&transport)) },
+            head: Head { ops: table::with(Abilities::of(&transport)), is_manager: false },
             receivers: Receivers::default(),
             endpoints: Lent::default(),
             scheduled: Pending::default(),

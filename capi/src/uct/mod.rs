@@ -4,6 +4,7 @@
 
 mod allocation;
 mod attributes;
+mod cm;
 mod component;
 mod config;
 mod dispatch;
@@ -16,5 +17,6 @@ mod messages;
 mod rma;
 mod table;
 pub mod types;
+pub mod v2;
 mod vectors;
 mod worker;

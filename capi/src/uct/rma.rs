@@ -23,7 +23,7 @@ struct Buffer {
 }
 
 /// A peer's memory. An access of no bytes needs no key.
-struct Target<'a> {
+pub(super) struct Target<'a> {
     endpoint: &'a Endpoint,
     rkey: uct_rkey_t,
 }
@@ -34,7 +34,7 @@ impl Target<'_> {
     /// # Safety
     /// `ep` and `rkey` are null or live.
     #[inline]
-    unsafe fn with(
+    pub(super) unsafe fn with(
         ep: uct_ep_h,
         rkey: uct_rkey_t,
         access: impl FnOnce(&Self) -> Result<()>,
@@ -65,7 +65,7 @@ impl Target<'_> {
     }
 
     #[inline]
-    fn put(&self, address: u64, from: &[u8]) -> Result<()> {
+    pub(super) fn put(&self, address: u64, from: &[u8]) -> Result<()> {
         if from.is_empty() {
             return Ok(());
         }

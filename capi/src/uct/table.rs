@@ -3,12 +3,35 @@
 use std::ffi::{c_int, c_uint, c_void};
 
 use libc::ssize_t;
-use ucs::Status;
+use ucs::{Result, Status};
 
 use super::attributes::Abilities;
 use super::types::*;
 use super::{endpoint, flush, iface, messages, rma};
-use crate::support::boundary;
+use crate::support::{args, boundary};
+
+/// How an iface starts. A connection manager does too, since its endpoints name it as their iface.
+#[repr(C)]
+pub(super) struct Head {
+    pub(super) ops: uct_iface_ops_t,
+    pub(super) is_manager: bool,
+}
+
+impl Head {
+    /// # Safety
+    /// `iface` is null or live.
+    pub(super) unsafe fn of<'a>(iface: uct_iface_h) -> Result<&'a Self> {
+        // SAFETY: the caller vouches for every handle but null.
+        Ok(unsafe { args::non_null(iface, "iface")?.cast().as_ref() })
+    }
+
+    /// # Safety
+    /// `ep` is null or live.
+    pub(super) unsafe fn behind<'a>(ep: uct_ep_h) -> Result<&'a Self> {
+        // SAFETY: the caller vouches for every handle but null, and an iface outlives its endpoints.
+        unsafe { Self::of(args::non_null(ep, "ep")?.as_ref().iface) }
+    }
+}
 
 /// What an absent operation returns.
 trait Refusal {

@@ -12,6 +12,8 @@ BEGIN_C_DECLS
 
 #pragma rucx symbols ucs_async_
 
+#pragma rucx symbols __ucs_async_
+
 END_C_DECLS
 
 #endif
