@@ -33,13 +33,16 @@ pub(crate) unsafe fn read(address: *const sockaddr) -> Result<SocketAddr> {
 /// # Safety
 /// `place` is null, or as long as the family of `address` needs.
 unsafe fn write(place: *mut sockaddr, address: SocketAddr) -> Result<()> {
-    let (place, address) =
+    let (place, bytes) =
         (args::non_null(place, "the socket address")?, SockaddrStorage::from(address));
     // SAFETY: the caller's terms are the same.
-    unsafe {
-        place.cast::<u8>().as_ptr().copy_from(address.as_ptr().cast(), address.len() as usize)
-    };
+    unsafe { place.cast::<u8>().as_ptr().copy_from(bytes.as_ptr().cast(), size(address)) };
     Ok(())
+}
+
+/// The size of the C struct for `address`.
+pub(crate) fn size(address: SocketAddr) -> usize {
+    if address.is_ipv4() { size_of::<libc::sockaddr_in>() } else { size_of::<libc::sockaddr_in6>() }
 }
 
 /// `address` as a query reports it, with zeros after its end.
@@ -72,7 +75,7 @@ pub unsafe extern "C" fn ucs_sockaddr_sizeof(
     size_p: *mut usize,
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
-    unsafe { tell(addr, size_p, |address| SockaddrStorage::from(address).len() as usize) }
+    unsafe { tell(addr, size_p, size) }
 }
 
 /// The port.

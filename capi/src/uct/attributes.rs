@@ -33,8 +33,7 @@ pub(super) fn of_domain(md: &MemoryDomain) -> uct_md_attr_t {
     let host = 1 << UCS_MEMORY_TYPE_HOST.0;
     let rkey_packed_size = packed_key_size(md.domain.attr());
     let allocates = md.can(DomainCapabilities::ALLOCATE);
-    // Where there are no keys, a handle for local use is all that registration can mean.
-    let registers = md.can(DomainCapabilities::REGISTER) || rkey_packed_size == 0;
+    let registers = md.registers();
     uct_md_attr_t {
         cap: uct_md_cap_t {
             max_alloc: if allocates { isize::MAX as u64 } else { 0 },

@@ -55,8 +55,11 @@ impl MemoryDomain {
         })
     }
 
-    /// Programs register their send buffers whatever the domain, so that always succeeds.
-    ///
+    /// Where there are no keys, a handle for local use is all that registration can mean.
+    pub(super) fn registers(&self) -> bool {
+        self.can(DomainCapabilities::REGISTER) || self.domain.attr().key_length == 0
+    }
+
     /// # Safety
     /// The range stays mapped while peers access it.
     pub(super) unsafe fn register(&self, address: *mut c_void, length: usize) -> Result<Memory> {
@@ -137,7 +140,7 @@ pub unsafe extern "C" fn uct_release_tl_resource_list(resources: *mut uct_tl_res
     unsafe { libc::free(resources.cast()) }
 }
 
-/// Registers memory. Without `UCT_MD_FLAG_REG`, the handle is for local use and has no key.
+/// Registers memory. Without `UCT_MD_FLAG_REG`, it answers `UCS_ERR_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_md_mem_reg(
     md: uct_md_h,
@@ -148,9 +151,13 @@ pub unsafe extern "C" fn uct_md_mem_reg(
 ) -> ucs_status_t {
     boundary::status(|| {
         // SAFETY: the API's contract.
-        let (out, memory) =
-            unsafe { (args::out(memh_p, "memh_p")?, handle::get(md)?.register(address, length)) };
-        match memory {
+        let (md, out) = unsafe { (handle::get(md)?, args::out(memh_p, "memh_p")?) };
+        // Not logged: Open MPI asks for each large message, and on a refusal sends it in pieces.
+        if !md.registers() {
+            return Ok(Status::UNSUPPORTED);
+        }
+        // SAFETY: the API's contract.
+        match unsafe { md.register(address, length) } {
             Err(error) if flags & UCT_MD_MEM_FLAG_HIDE_ERRORS != 0 => return Ok(error.status()),
             memory => out.write(memory?.give()),
         };

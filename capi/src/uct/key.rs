@@ -72,11 +72,10 @@ pub unsafe extern "C" fn uct_md_mkey_pack(
         // SAFETY: the API's contract.
         let (md, memory) = unsafe { (handle::get(md)?, handle::get(memh.cast::<Memory>())?) };
         let attr = md.domain.attr();
-        // Open MPI packs a key for each send buffer. One that is empty is refused where it is used.
         let key = match &memory.0 {
             Some(region) if region.domain().attr().name == attr.name => region.key().as_bytes(),
-            Some(_) => bail!(INVALID_PARAM, "memh is not of the memory domain {}", attr.name),
-            None => &[],
+            None if attr.key_length == 0 => &[],
+            _ => bail!(INVALID_PARAM, "memh is not of the memory domain {}", attr.name),
         };
         let mut packed = vectors::prefixed(key);
         packed.resize(super::attributes::packed_key_size(attr), 0);
@@ -101,11 +100,6 @@ pub unsafe extern "C" fn uct_rkey_unpack(
         }
         // SAFETY: the API's contract.
         let bytes = unsafe { vectors::unprefixed(rkey_buffer.cast(), "the packed key") }?;
-        if bytes.is_empty() {
-            let name = component.name();
-            return Err(error!(UNSUPPORTED, "{name} cannot reach memory that was only registered")
-                .with_remedy("allocate it with uct_mem_alloc and UCT_ALLOC_METHOD_MD"));
-        }
         let key = handle::give::<RemoteKey>(RemoteKey::unpack(component, bytes)?);
         let rkey = key.expose_provenance();
         out.write(uct_rkey_bundle_t { rkey, handle: key.cast(), r#type: ptr::null_mut() });

@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 use std::ptr;
 use std::rc::Rc;
 
-use nix::sys::socket::{SockaddrLike, SockaddrStorage};
 use ucs::{Error, Key, Result, Status, bail, error};
 use uct::cm::{Connection, MAX_PRIVATE_DATA};
 
@@ -71,7 +70,7 @@ pub(super) unsafe fn read_address(address: *const ucs_sock_addr_t) -> Result<Soc
     let ucs_sock_addr_t { addr, addrlen } = unsafe { args::non_null(address, "sockaddr")?.read() };
     // SAFETY: as above.
     let address = unsafe { crate::ucs::sockaddr::read(addr) }?;
-    if addrlen < SockaddrStorage::from(address).len() {
+    if (addrlen as usize) < crate::ucs::sockaddr::size(address) {
         bail!(INVALID_PARAM, "{addrlen} bytes are too few for the address {address}");
     }
     Ok(address)

@@ -5,7 +5,6 @@ use std::ptr;
 use std::rc::Rc;
 
 use libc::{sockaddr, socklen_t};
-use nix::sys::socket::{SockaddrLike, SockaddrStorage};
 use ucs::{Key, Result, bail, error};
 use uct::cm::Request;
 
@@ -36,9 +35,10 @@ impl ConnectionManager {
         let Some(listener) = self.listeners.with(|all| all.get(key).cloned()) else { return };
         // The callback may answer the request, and then go on reading these.
         let (data, client) =
-            (request.data().to_vec(), SockaddrStorage::from(request.client_address()));
+            (request.data().to_vec(), socket_address::storage(request.client_address()));
         let (remote_data, dev_name) =
             (remote_data(&data), route::device_with(request.local_address().ip()));
+        let addrlen = socket_address::size(request.client_address()) as socklen_t;
         let request = self.requests.with(|all| all.insert((key, request)));
         let args = uct_cm_listener_conn_request_args_t {
             field_mask: UCT_CM_LISTENER_CONN_REQUEST_ARGS_FIELD_DEV_NAME
@@ -48,7 +48,7 @@ impl ConnectionManager {
             dev_name,
             conn_request: ptr::without_provenance_mut(request.to_bits() as usize),
             remote_data: &remote_data,
-            client_address: ucs_sock_addr_t { addr: client.as_ptr(), addrlen: client.len() },
+            client_address: ucs_sock_addr_t { addr: (&raw const client).cast(), addrlen },
         };
         if let Some(tell) = listener.on_request {
             // SAFETY: the callback came with its argument.
