@@ -29,11 +29,16 @@ pub(super) fn packed_key_size(attr: &DomainAttr) -> usize {
     if attr.key_length == 0 { 0 } else { PREFIX + attr.key_length }
 }
 
+/// Where there are no keys, a handle for local use is all that registration can mean.
+pub(super) fn registers(attr: &DomainAttr) -> bool {
+    attr.capabilities.contains(DomainCapabilities::REGISTER) || attr.key_length == 0
+}
+
 pub(super) fn of_domain(md: &MemoryDomain) -> uct_md_attr_t {
     let host = 1 << UCS_MEMORY_TYPE_HOST.0;
     let rkey_packed_size = packed_key_size(md.domain.attr());
     let allocates = md.can(DomainCapabilities::ALLOCATE);
-    let registers = md.registers();
+    let registers = registers(md.domain.attr());
     uct_md_attr_t {
         cap: uct_md_cap_t {
             max_alloc: if allocates { isize::MAX as u64 } else { 0 },
@@ -113,6 +118,12 @@ pub(super) fn of_iface(iface: &Iface) -> uct_iface_attr_t {
         let (op_flags, fop_flags) = (up_to(UCT_ATOMIC_OP_XOR), up_to(UCT_ATOMIC_OP_CSWAP));
         cap.atomic32 = uct_atomic_cap_t { op_flags, fop_flags };
         cap.atomic64 = cap.atomic32;
+    }
+    // Open MPI registers the buffers of each zero-copy operation, and hangs if it cannot.
+    if !registers(iface.domain().attr()) {
+        cap.flags &=
+            !(UCT_IFACE_FLAG_AM_ZCOPY | UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY);
+        (cap.am.max_zcopy, cap.put.max_zcopy, cap.get.max_zcopy) = (0, 0, 0);
     }
     cap.event_flags = flags_if(
         iface.event_fd().is_some(),

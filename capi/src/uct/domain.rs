@@ -55,11 +55,6 @@ impl MemoryDomain {
         })
     }
 
-    /// Where there are no keys, a handle for local use is all that registration can mean.
-    pub(super) fn registers(&self) -> bool {
-        self.can(DomainCapabilities::REGISTER) || self.domain.attr().key_length == 0
-    }
-
     /// # Safety
     /// The range stays mapped while peers access it.
     pub(super) unsafe fn register(&self, address: *mut c_void, length: usize) -> Result<Memory> {
@@ -152,8 +147,7 @@ pub unsafe extern "C" fn uct_md_mem_reg(
     boundary::status(|| {
         // SAFETY: the API's contract.
         let (md, out) = unsafe { (handle::get(md)?, args::out(memh_p, "memh_p")?) };
-        // Not logged: Open MPI asks for each large message, and on a refusal sends it in pieces.
-        if !md.registers() {
+        if !attributes::registers(md.domain.attr()) {
             return Ok(Status::UNSUPPORTED);
         }
         // SAFETY: the API's contract.
