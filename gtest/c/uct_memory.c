@@ -142,7 +142,7 @@ static void allocate_each_way(struct pair *pair)
         CHECK_OK(uct_mem_alloc(SIZE, methods, 2, &params, &memory));
         CHECK(memory.length >= SIZE && memory.mem_type == UCS_MEMORY_TYPE_HOST);
         CHECK_EQ(memory.method == UCT_ALLOC_METHOD_MD, first == UCT_ALLOC_METHOD_MD && allocates);
-        memset(memory.address, 1, memory.length);
+        memset(memory.address, 1, SIZE);
         CHECK_OK(uct_mem_free(&memory));
     }
 

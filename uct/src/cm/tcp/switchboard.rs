@@ -44,6 +44,8 @@ pub(super) struct Switchboard {
     strangers: usize,
     timer: TimerFd,
     sweep_is_due: bool,
+    /// Whether the last attempt to accept failed, and so has been reported.
+    is_starved: bool,
 }
 
 impl Switchboard {
@@ -53,7 +55,16 @@ impl Switchboard {
             .map_err(|errno| Error::os("cannot create the connection manager's timer", errno))?;
         events.add(timer.as_fd(), TIMER, Interest::READ)?;
         let (origin, entries) = (Origin::here(), Slab::new());
-        Ok(Self { events, origin, limits, entries, strangers: 0, timer, sweep_is_due: false })
+        Ok(Self {
+            events,
+            origin,
+            limits,
+            entries,
+            strangers: 0,
+            timer,
+            sweep_is_due: false,
+            is_starved: false,
+        })
     }
 
     fn add(&mut self, entry: Entry, interest: Interest) -> Result<Key> {
@@ -129,6 +140,7 @@ impl Switchboard {
         }
         match socket.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) {
             Ok((socket, remote)) => {
+                self.is_starved = false;
                 let remote = remote.as_socket().ok_or_else(|| error!(IO_ERROR, "no address"))?;
                 let link = Link::incoming(socket, remote, *cookie)?;
                 self.add(Entry::Stranger { link, door, since: Instant::now() }, Interest::READ)?;
@@ -140,7 +152,8 @@ impl Switchboard {
             // The client stays in the backlog, so trying again at once would spin.
             Err(cause) => {
                 self.set_paused(door, true)?;
-                Err(Error::os("cannot accept a client", cause))
+                let is_news = !std::mem::replace(&mut self.is_starved, true);
+                if is_news { Err(Error::os("cannot accept a client", cause)) } else { Ok(()) }
             }
         }
     }
