@@ -43,40 +43,38 @@ unsafe impl Send for Generic {}
 unsafe impl Sync for Generic {}
 
 struct Buffer {
-    /// The bytes, the array of parts, or the generic datatype's state.
-    start: NonNull<u8>,
+    /// The bytes; an iov's current part; or a generic datatype's state.
+    start: *mut u8,
     length: usize,
     shape: Shape,
 }
 
 enum Shape {
     Contiguous,
-    /// With the part last visited and its offset, since visits come in order.
+    /// With the offset of the current part. Bytes are visited in order.
     Parts {
-        index: u32,
         offset: usize,
     },
-    Generic(Arc<Generic>, *mut c_void),
+    Generic(Arc<Generic>),
 }
 
 impl Buffer {
-    #[inline]
+    #[inline(always)]
     fn contiguous(start: *mut u8, length: usize) -> Self {
-        let start = NonNull::new(start).unwrap_or(NonNull::dangling());
+        let start = NonNull::new(start).unwrap_or(NonNull::dangling()).as_ptr();
         Self { start, length, shape: Shape::Contiguous }
     }
 
     fn parts(parts: &[IoVec]) -> Result<Self> {
-        let lengths = parts.iter().try_fold(0usize, |sum, part| sum.checked_add(part.length));
-        let length = lengths.filter(|_| u32::try_from(parts.len()).is_ok()).ok_or_else(|| {
-            error!(INVALID_PARAM, "an iov has over 2^32 parts, or their lengths overflow")
-        })?;
+        let length = parts.iter().try_fold(0usize, |sum, part| sum.checked_add(part.length));
+        let length = length.ok_or_else(|| error!(INVALID_PARAM, "an iov's lengths overflow"))?;
         Ok(match parts {
             [only] => Self::contiguous(only.buffer.cast(), length),
-            _ => {
-                let shape = Shape::Parts { index: 0, offset: 0 };
-                Self { start: NonNull::from(parts).cast(), length, shape }
-            }
+            _ => Self {
+                start: parts.as_ptr().cast_mut().cast(),
+                length,
+                shape: Shape::Parts { offset: 0 },
+            },
         })
     }
 
@@ -91,11 +89,13 @@ impl Buffer {
         let state = start();
         // SAFETY: by the caller's promise.
         let length = unsafe { packed_size(state) };
-        Ok(Self {
-            start: NonNull::dangling(),
-            length,
-            shape: Shape::Generic(Arc::clone(datatype), state),
-        })
+        Ok(Self { start: state.cast(), length, shape: Shape::Generic(Arc::clone(datatype)) })
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> Option<*mut [u8]> {
+        matches!(self.shape, Shape::Contiguous)
+            .then(|| std::ptr::slice_from_raw_parts_mut(self.start, self.length))
     }
 
     /// Calls `visit(memory, bytes done, bytes here)` for each stretch of an iov in the range.
@@ -105,33 +105,31 @@ impl Buffer {
         length: usize,
         mut visit: impl FnMut(*mut u8, usize, usize),
     ) {
-        let Shape::Parts { index, offset } = &mut self.shape else { return };
-        assert!(at <= self.length && length <= self.length - at);
-        if at < *offset {
-            (*index, *offset) = (0, 0);
-        }
+        let Shape::Parts { offset } = &mut self.shape else { return };
+        assert!((*offset..=self.length).contains(&at) && length <= self.length - at);
         let mut done = 0;
         while done < length {
             // SAFETY: the range is inside the parts' total, so this part exists.
-            let part = unsafe { self.start.cast::<IoVec>().add(*index as usize).read() };
+            let part = unsafe { self.start.cast::<IoVec>().read() };
             let skip = at + done - *offset;
             if skip < part.length {
                 let here = (part.length - skip).min(length - done);
                 visit(part.buffer.cast::<u8>().wrapping_add(skip), done, here);
                 done += here;
             } else {
-                (*index, *offset) = (*index + 1, *offset + part.length);
+                self.start = self.start.wrapping_add(size_of::<IoVec>());
+                *offset += part.length;
             }
         }
     }
 }
 
 impl Drop for Buffer {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Shape::Generic(datatype, state) = &self.shape {
+        if let Shape::Generic(datatype) = &self.shape {
             // SAFETY: by the promise with which the buffer was made.
-            datatype.ops.finish.inspect(|finish| unsafe { finish(*state) });
+            datatype.ops.finish.inspect(|finish| unsafe { finish(self.start.cast()) });
         }
     }
 }
@@ -179,10 +177,8 @@ impl Source {
 
     #[inline]
     pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
-        let Buffer { start, length, ref shape } = self.0;
         // SAFETY: by the constructor's promise.
-        matches!(shape, Shape::Contiguous)
-            .then(|| unsafe { std::slice::from_raw_parts(start.as_ptr(), length) })
+        self.0.bytes().map(|bytes| unsafe { &*bytes })
     }
 
     /// The engine completes a request only after a flush has ended its loans.
@@ -215,10 +211,9 @@ impl Source {
         unsafe {
             match &self.0.shape {
                 Shape::Generic(..) if length == 0 => 0,
-                Shape::Generic(datatype, state) => datatype
-                    .ops
-                    .pack
-                    .map_or(0, |pack| pack(*state, offset, into.cast(), length).min(length)),
+                Shape::Generic(datatype) => datatype.ops.pack.map_or(0, |pack| {
+                    pack(self.0.start.cast(), offset, into.cast(), length).min(length)
+                }),
                 _ => {
                     let copy = |from: *mut u8, done, here| {
                         ucs::copy::overlapping(from, into.add(done), here)
@@ -287,14 +282,12 @@ impl Sink {
 
     #[inline]
     pub(crate) fn as_bytes(&mut self) -> Option<&mut [u8]> {
-        let Buffer { start, length, ref shape } = self.0;
         // SAFETY: by the constructor's promise.
-        matches!(shape, Shape::Contiguous)
-            .then(|| unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), length) })
+        self.0.bytes().map(|bytes| unsafe { &mut *bytes })
     }
 
     /// Copies `bytes`, which must fit, to `offset`. Only a generic datatype can fail.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) -> Status {
         if let Some(room) = self.as_bytes() {
             ucs::copy::bytes(&mut room[offset..offset + bytes.len()], bytes);
@@ -309,11 +302,11 @@ impl Sink {
         unsafe {
             match &self.0.shape {
                 Shape::Generic(..) if length == 0 => Status::OK,
-                Shape::Generic(datatype, state) => {
+                Shape::Generic(datatype) => {
                     let unpacked = datatype
                         .ops
                         .unpack
-                        .map(|unpack| unpack(*state, offset, from.cast(), length));
+                        .map(|unpack| unpack(self.0.start.cast(), offset, from.cast(), length));
                     unpacked.filter(|status| status.is_error()).unwrap_or(Status::OK)
                 }
                 _ => {
@@ -339,7 +332,7 @@ mod tests {
         #[test]
         fn an_iov_reads_and_writes_as_its_parts_joined(
             mut parts in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..9), 0..7),
-            ranges in prop::collection::vec((0..50usize, 0..50usize), 1..6),
+            mut cuts in prop::collection::vec(0..50usize, 2..10),
         ) {
             let mut joined = parts.concat();
             let iov: Vec<IoVec> = parts
@@ -348,8 +341,9 @@ mod tests {
                 .collect();
             // SAFETY: the parts outlive both, which are used in turn.
             let (mut source, mut sink) = unsafe { (Source::parts(&iov)?, Sink::parts(&iov)?) };
-            for (a, b) in ranges {
-                let range = a.min(b).min(joined.len())..a.max(b).min(joined.len());
+            cuts.sort_unstable();
+            for ends in cuts.chunks_exact(2) {
+                let range = ends[0].min(joined.len())..ends[1].min(joined.len());
                 let mut read = vec![0; range.len()];
                 prop_assert_eq!(source.read(range.start, &mut read), read.len());
                 prop_assert_eq!(&read, &joined[range.clone()]);

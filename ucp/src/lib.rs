@@ -42,5 +42,5 @@ pub use request::{
     Callback, Immediacy, Options, Outcome, RequestHandle, RequestLayout, Started, TagInfo,
 };
 pub use tag::MessageHandle;
-pub use uct::{Atomic, AtomicOp, Width};
-pub use worker::{Worker, WorkerParams};
+pub use uct::{Atomic, AtomicOp, Sent, Width};
+pub use worker::{Lock, Worker, WorkerParams};

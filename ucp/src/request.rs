@@ -126,7 +126,8 @@ impl RequestLayout {
     pub const HEADER: usize = size_of::<Header>() + 16;
 
     /// # Safety
-    /// Both functions may be called, from any thread, with a pointer to `size` bytes.
+    /// Both functions may be called, from any thread, with a pointer to `size` bytes, and do not
+    /// call into the worker.
     pub unsafe fn new(
         size: usize,
         init: Option<unsafe extern "C" fn(*mut c_void)>,
@@ -300,7 +301,7 @@ pub(crate) struct Request(RequestHandle);
 
 impl Request {
     /// Runs user code.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn complete(self, outcome: Outcome) {
         // SAFETY: a request in progress is not freed. Once the status is out, its owner may free
         // it at any moment, so everything is read first.
@@ -310,7 +311,9 @@ impl Request {
             let abandoned = header.abandoned.get();
             header.info.set(outcome.info);
             header.status.store(outcome.status.0, Release);
-            self.0.notify(callback, user_data, outcome);
+            if !matches!(callback, Callback::None) {
+                self.0.notify(callback, user_data, outcome);
+            }
             if abandoned {
                 self.0.recycle();
             }
@@ -394,6 +397,15 @@ impl Worker {
         Ok(Started::Pending(handle))
     }
 
+    /// As [`Self::start`], for an operation that is sure not to end inside the call.
+    #[inline(always)]
+    pub(crate) fn start_pending(&self, options: &Options) -> Result<(Request, Started)> {
+        let handle = self.new_request(options.storage)?;
+        // SAFETY: the request is new.
+        unsafe { handle.arm(options) };
+        Ok((Request(handle), Started::Pending(handle)))
+    }
+
     /// Reports an operation that is already over.
     #[inline]
     pub fn finished(&self, options: &Options, outcome: Outcome) -> Result<Started> {
@@ -443,7 +455,7 @@ impl RequestPool {
         Self { layout, free: Cell::new(None), chunks: Lent::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self) -> Result<RequestHandle> {
         let Some(handle) = self.free.get() else { return self.grow() };
         // SAFETY: `put` wrote the link of a free request.

@@ -59,19 +59,16 @@ impl StreamReceive {
 impl Endpoint {
     pub fn stream_send(&self, source: Source, options: &Options) -> Result<Started> {
         self.begin_sending()?;
-        let length = source.length();
-        let small = source.as_bytes().filter(|bytes| bytes.len() < self.gate().short_below);
-        let sent =
-            match small.map(|bytes| self.transmit_short(wire::Stream::ID, self.name(), bytes)) {
-                Some(Sent::Done) => self.worker().finished(options, Outcome::OK),
-                Some(Sent::Queued) => self.wait_until_left(options),
-                _ if options.immediacy == Immediacy::Required => return Ok(Started::NOT_NOW),
-                _ => self.worker().start(options, |request| {
-                    self.submit(StreamSend { fragments: Fragments::new(source), request });
-                }),
-            };
-        self.count_sent(length);
-        sent
+        let short = |bytes| self.send_short(wire::Stream::ID, self.name(), bytes);
+        match source.as_bytes().map_or(Sent::Full, short) {
+            Sent::Done => self.worker().finished(options, Outcome::OK),
+            Sent::Queued => self.wait_until_left(options),
+            Sent::Full if options.immediacy == Immediacy::Required => Ok(Started::NOT_NOW),
+            Sent::Full => self.worker().start(options, |request| {
+                self.count_sent(source.length());
+                self.submit(StreamSend { fragments: Fragments::new(source), request });
+            }),
+        }
     }
 
     /// Receives at least one `unit` of bytes, and only whole ones. A unit as large as the buffer

@@ -41,6 +41,16 @@ pub unsafe fn get<'a, H: Handle>(handle: *const H) -> Result<&'a H::Target> {
     Ok(unsafe { address(handle)?.as_ref() })
 }
 
+/// As [`get`], with no error to build for null.
+///
+/// # Safety
+/// As for [`get`].
+#[inline]
+pub unsafe fn if_given<'a, H: Handle>(handle: *const H) -> Option<&'a H::Target> {
+    // SAFETY: the caller vouches for every handle but null.
+    unsafe { handle.cast::<H::Target>().as_ref() }
+}
+
 /// Borrows the object of a handle whose methods run no user code, such as a configuration.
 ///
 /// # Safety

@@ -163,6 +163,16 @@ impl Call<'_> {
         unsafe { masked::params(param) }.map(Self)
     }
 
+    /// As [`Self::new`], with no error to build for null.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    #[inline(always)]
+    pub(super) unsafe fn if_given(param: *const ucp_request_param_t) -> Option<Self> {
+        // SAFETY: by the caller's promise.
+        (!param.is_null()).then(|| unsafe { Self::new(param) }.ok())?
+    }
+
     #[inline(always)]
     pub(super) fn flags(self) -> u32 {
         self.0.flags().get().unwrap_or(0)
@@ -215,6 +225,13 @@ impl Call<'_> {
     pub(super) fn length_options(self) -> Options {
         // SAFETY: as in `send_options`.
         self.options(|callback| unsafe { callback.recv_stream }.map(Callback::Length))
+    }
+
+    /// The length of a buffer that is only bytes in host memory, as nearly all are.
+    #[inline(always)]
+    pub(super) fn plain_length(self, buffer: *const c_void, count: usize) -> Option<usize> {
+        let described = self.0.has(UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH);
+        datatype::contiguous_length(buffer, count, self.datatype()).filter(|_| !described)
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::mem::transmute;
 use std::num::NonZeroU64;
 use std::ptr;
 
-use ucp::{Callback, Immediacy, MessageHandle, Options, Started};
+use ucp::{Callback, Endpoint, Immediacy, MessageHandle, Options, Sent, Sink, Started, Worker};
 use ucs::{Result, Status, error};
 
 use super::datatype::{sink, source};
@@ -13,11 +13,42 @@ use super::operation::{Call, old_options, on_worker, request_or_status, start, s
 use super::request::write_info;
 use super::types::*;
 use crate::base::{ucs_status_ptr_t, ucs_status_t};
-use crate::support::{args, boundary};
+use crate::support::{args, boundary, handle};
 
 /// Sends a message. It completes when its buffer is free, and then arrives with no further call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_tag_send_nbx(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    unsafe {
+        // The commonest call, kept apart so that it reads no option and saves few registers.
+        if let Some((endpoint, call)) = handle::if_given(ep).zip(Call::if_given(param))
+            && !endpoint.worker().is_shared()
+            && call.immediacy() != Immediacy::Never
+            && let Some(length @ 1..) = call.plain_length(buffer, count)
+        {
+            match endpoint.tag_send_short(tag, std::slice::from_raw_parts(buffer.cast(), length)) {
+                Sent::Done => return ptr::null_mut(),
+                Sent::Queued => return wait_until_left(endpoint, call),
+                Sent::Full => {}
+            }
+        }
+        send(ep, buffer, count, tag, param)
+    }
+}
+
+#[inline(never)]
+fn wait_until_left(endpoint: &Endpoint, call: Call<'_>) -> ucs_status_ptr_t {
+    request_or_status(|| endpoint.wait_until_left(&call.send_options()))
+}
+
+#[inline(never)]
+unsafe fn send(
     ep: ucp_ep_h,
     buffer: *const c_void,
     count: usize,
@@ -142,20 +173,44 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
     // SAFETY: the API's contract.
+    unsafe {
+        // The commonest call, kept apart so that its buffer stays in registers.
+        if let Some((worker, call)) = handle::if_given(worker).zip(Call::if_given(param))
+            && !worker.is_shared()
+            && let Some(length) = call.plain_length(buffer, count)
+        {
+            let sink = Sink::contiguous(buffer.cast(), length);
+            return request_or_status(|| receive(worker, sink, tag, tag_mask, call));
+        }
+        receive_any(worker, buffer, count, tag, tag_mask, param)
+    }
+}
+
+#[inline(never)]
+unsafe fn receive_any(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    mask: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
-        let mut options = call.tag_options();
-        // MPICH 5 loses a receive from any source whose callback runs before this call returns.
-        if options.immediacy == Immediacy::Never && tag_mask != ucp_tag_t::MAX {
-            options.immediacy = Immediacy::Later;
-        }
-        on_worker(worker, |worker| {
-            Ok(with_info(
-                call,
-                worker.tag_receive(tag, tag_mask, call.sink(buffer, count)?, &options)?,
-            ))
-        })
+        on_worker(worker, |worker| receive(worker, call.sink(buffer, count)?, tag, mask, call))
     })
+}
+
+#[inline(always)]
+fn receive(worker: &Worker, sink: Sink, tag: u64, mask: u64, call: Call<'_>) -> Result<Started> {
+    let mut options = call.tag_options();
+    // MPICH 5 loses a receive from any source whose callback runs before this call returns.
+    if options.immediacy == Immediacy::Never && mask != u64::MAX {
+        options.immediacy = Immediacy::Later;
+    }
+    // SAFETY: the promise with which the call was made.
+    Ok(unsafe { with_info(call, worker.tag_receive(tag, mask, sink, &options)?) })
 }
 
 /// The older form of `ucp_tag_recv_nbx`. It returns a request even if that is complete.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use ucs::system::Origin;
 use ucs::{Result, bail};
 use uct::Sent;
+use uct::transport::{Ep as _, pack_short};
 
 use crate::bell::Bell;
 use crate::iface::Home;
@@ -73,6 +74,18 @@ impl<B: Backing> Ep<B> {
     }
 
     #[inline(never)]
+    fn send_short_slowly(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
+        self.send_packed(id, size_of::<u64>() + payload.len(), |room| {
+            pack_short(room, header, payload)
+        })
+    }
+
+    #[inline(always)]
+    fn sent(&self) -> Sent {
+        if self.0.peer_may_sleep { self.wake_peer() } else { Sent::Done }
+    }
+
+    #[inline(never)]
     fn wake_peer(&self) -> Sent {
         let route = &self.0;
         if route.sender.must_wake(&route.peer.inbox) {
@@ -84,14 +97,18 @@ impl<B: Backing> Ep<B> {
 
 impl<B: Backing> uct::transport::Ep for Ep<B> {
     #[inline(always)]
+    fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
+        match self.0.sender.send_small(&self.0.peer.inbox, id, header, payload) {
+            true => self.sent(),
+            false => self.send_short_slowly(id, header, payload),
+        }
+    }
+
+    #[inline(always)]
     fn send_packed(&self, id: u8, capacity: usize, pack: impl FnOnce(&mut [u8]) -> usize) -> Sent {
-        let route = &*self.0;
-        if !route.sender.send(&route.peer.inbox, id, capacity, pack) {
-            self.refuse(capacity)
-        } else if route.peer_may_sleep {
-            self.wake_peer()
-        } else {
-            Sent::Done
+        match self.0.sender.send(&self.0.peer.inbox, id, capacity, pack) {
+            true => self.sent(),
+            false => self.refuse(capacity),
         }
     }
 

@@ -63,8 +63,8 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
 
     #[inline]
     fn progress(&self, events: &Events<'_>) -> u32 {
-        let deliver = |id, payload: &[u8]| events.message(id, payload);
-        self.receiver.poll(&self.mailbox.inbox, deliver, |sender| self.home.bell.ring(sender))
+        let deliver = move |id, payload: &[u8]| events.message(id, payload);
+        self.receiver.poll(&self.mailbox.inbox, deliver, move |sender| self.home.bell.ring(sender))
     }
 
     fn event_fd(&self) -> Option<BorrowedFd<'_>> {

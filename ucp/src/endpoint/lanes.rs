@@ -214,10 +214,22 @@ impl Endpoint {
         sent
     }
 
-    /// Only for an open gate, which means that the lane has been used.
+    /// `Full` also if the gate does not let this size through.
     #[inline(always)]
-    pub(crate) fn transmit_short(&self, id: u8, word: u64, payload: &[u8]) -> Sent {
-        self.on_lane(|ep| ep.send_short(id, word, payload))
+    pub(crate) fn send_short(&self, id: u8, word: u64, payload: &[u8]) -> Sent {
+        if payload.len() >= self.gate().short_below {
+            return Sent::Full;
+        }
+        // An open gate means that the lane has been used.
+        self.counted(self.on_lane(|ep| ep.send_short(id, word, payload)), payload.len())
+    }
+
+    #[inline(always)]
+    pub(crate) fn counted(&self, sent: Sent, length: usize) -> Sent {
+        if sent != Sent::Full {
+            self.count_sent(length);
+        }
+        sent
     }
 
     /// Sends a head, a user's header, and what `fill` writes into `room` bytes.

@@ -16,7 +16,7 @@ use std::rc::{Rc, Weak};
 pub use close::CloseMode;
 pub(crate) use greeting::{Greeting, Names};
 pub use health::ErrorHandler;
-pub(crate) use outbox::Notice;
+pub(crate) use outbox::{Gate, Notice};
 use ucs::{Key, Lent, Result, bail};
 
 use self::health::Health;

@@ -180,7 +180,7 @@ impl Endpoint {
 
     /// For a send that bypassed the queues, and that the transport has copied but not sent.
     #[inline(never)]
-    pub(crate) fn wait_until_left(&self, options: &Options) -> Result<Started> {
+    pub fn wait_until_left(&self, options: &Options) -> Result<Started> {
         if options.immediacy == Immediacy::Required {
             // It cannot be taken back, and its buffer is free. A flush still waits for it.
             self.when_left(Leaving::Nobody);

@@ -39,17 +39,17 @@ impl Landing {
     #[inline(always)]
     pub(crate) fn all_at_once(mut sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
         let info = TagInfo { sender_tag, length: bytes.len() };
-        if bytes.len() > sink.length() {
-            return Self::truncated(sink, request, info, bytes);
+        match sink.as_bytes().and_then(|room| room.get_mut(..bytes.len())) {
+            Some(room) => ucs::copy::bytes(room, bytes),
+            None => return Self::scatter_or_truncate(sink, request, sender_tag, bytes),
         }
-        let status = sink.write(0, bytes);
         drop(sink);
-        request.complete(Outcome { status, info });
+        request.complete(Outcome { status: Status::OK, info });
     }
 
-    #[cold]
-    fn truncated(sink: Sink, request: Request, info: TagInfo, bytes: &[u8]) {
-        let mut landing = Self::new(sink, request, info);
+    #[inline(never)]
+    fn scatter_or_truncate(sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
+        let mut landing = Self::new(sink, request, TagInfo { sender_tag, length: bytes.len() });
         landing.append(bytes);
         landing.complete();
     }

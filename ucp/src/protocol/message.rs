@@ -7,6 +7,7 @@ use zerocopy::IntoBytes;
 
 use super::eager::Eager;
 use super::{Plan, Protocol, Scheme, Work, rendezvous};
+use crate::endpoint::Gate;
 use crate::request::Request;
 use crate::wire::{self, Subject};
 use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Source, Started};
@@ -90,28 +91,20 @@ impl Endpoint {
     /// `Full` also if the message needs more than one step, or others wait in front of it.
     #[inline(always)]
     fn send_at_once(&self, envelope: Envelope<'_>, bytes: &[u8]) -> Sent {
-        let gate = self.gate();
-        let sent = match envelope.subject.anonymous_id() {
-            Some(id) if envelope.header.is_empty() && bytes.len() < gate.short_below => {
-                self.transmit_short(id, envelope.subject.word, bytes)
+        let Gate { short_below, packed_below } = self.gate();
+        match envelope.subject.anonymous_id() {
+            Some(id) if envelope.header.is_empty() && bytes.len() < short_below => {
+                self.send_short(id, envelope.subject.word, bytes)
             }
-            _ if bytes.len().saturating_add(envelope.header.len()) < gate.packed_below => {
-                self.send_packed(envelope, bytes)
+            _ if bytes.len().saturating_add(envelope.header.len()) < packed_below => {
+                let sent = envelope.send_whole(self, bytes.len(), |room| {
+                    ucs::copy::bytes(room, bytes);
+                    room.len()
+                });
+                self.counted(sent, bytes.len())
             }
-            _ => return Sent::Full,
-        };
-        if sent != Sent::Full {
-            self.count_sent(bytes.len());
+            _ => Sent::Full,
         }
-        sent
-    }
-
-    #[inline(never)]
-    fn send_packed(&self, envelope: Envelope<'_>, bytes: &[u8]) -> Sent {
-        envelope.send_whole(self, bytes.len(), |room| {
-            ucs::copy::bytes(room, bytes);
-            room.len()
-        })
     }
 
     #[inline(never)]

@@ -11,12 +11,14 @@ use std::num::NonZeroU64;
 #[cfg(test)]
 pub(crate) use model::seeded;
 use ucs::{Key, Result, Slab, Status, error};
+use uct::Sent;
 
 use self::posted::Posted;
+use self::queue::Place;
 use self::unexpected::Unexpected;
 use crate::protocol::{Delivery, Envelope, Landing, Offered};
 use crate::request::Request;
-use crate::wire::Subject;
+use crate::wire::{self, Head, Subject};
 use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, TagInfo, Worker};
 
 const TINY: usize = 32;
@@ -75,7 +77,23 @@ pub struct MessageHandle(pub NonZeroU64);
 impl Endpoint {
     #[inline(always)]
     pub fn tag_send(&self, tag: u64, source: Source, options: &Options) -> Result<Started> {
-        self.send(Envelope::new(Subject::tag(tag), &[]), source, Delivery::Any, options)
+        match source.as_bytes().map_or(Sent::Full, |bytes| self.tag_send_short(tag, bytes)) {
+            Sent::Done => self.worker().finished(options, Outcome::OK),
+            Sent::Queued => self.wait_until_left(options),
+            Sent::Full => self.tag_send_longer(tag, source, *options),
+        }
+    }
+
+    /// The first step of [`Self::tag_send`], for a caller whose options take work to find. After
+    /// `Queued` it calls [`Self::wait_until_left`], and after `Full` it starts again in full.
+    #[inline(always)]
+    pub fn tag_send_short(&self, tag: u64, bytes: &[u8]) -> Sent {
+        self.send_short(wire::Tag::ID, tag, bytes)
+    }
+
+    #[inline(never)]
+    fn tag_send_longer(&self, tag: u64, source: Source, options: Options) -> Result<Started> {
+        self.send(Envelope::new(Subject::tag(tag), &[]), source, Delivery::Any, &options)
     }
 
     /// Completes only when the message has matched a receive.
@@ -95,32 +113,34 @@ impl Worker {
         sink: Sink,
         options: &Options,
     ) -> Result<Started> {
-        if options.immediacy == Immediacy::Required && !self.has_whole_message(tag, mask) {
+        if let Some(place) = self.matching.with(|matching| matching.unexpected.find(tag, mask)) {
+            return self.receive_unexpected(place, sink, *options);
+        }
+        if options.immediacy == Immediacy::Required {
             return Ok(Started::NOT_NOW);
         }
-        self.start(options, |request| {
-            match self.matching.with(|matching| matching.unexpected.find(tag, mask)) {
-                None => self.matching.with(|matching| {
-                    matching.posted.post(tag, mask, |ticket| {
-                        request.set_ticket(ticket);
-                        (sink, request)
-                    });
-                }),
-                Some(place) => {
-                    let (tag, held) =
-                        self.matching.with(|matching| matching.unexpected.remove(place));
-                    self.receive_held(tag, held, sink, request);
-                }
-            }
-        })
+        let (request, started) = self.start_pending(options)?;
+        self.matching.with(
+            #[inline(always)]
+            |matching| {
+                matching.posted.post(tag, mask, |ticket| {
+                    request.set_ticket(ticket);
+                    (sink, request)
+                });
+            },
+        );
+        Ok(started)
     }
 
-    #[cold]
-    fn has_whole_message(&self, tag: u64, mask: u64) -> bool {
-        self.matching.with(|Matching { unexpected, .. }| {
-            unexpected
-                .find(tag, mask)
-                .is_some_and(|place| unexpected.get(place).1.bytes().is_some())
+    #[inline(never)]
+    fn receive_unexpected(&self, place: Place, sink: Sink, options: Options) -> Result<Started> {
+        let is_whole = |matching: &mut Matching| matching.unexpected.get(place).1.bytes().is_some();
+        if options.immediacy == Immediacy::Required && !self.matching.with(is_whole) {
+            return Ok(Started::NOT_NOW);
+        }
+        self.start(&options, |request| {
+            let (tag, held) = self.matching.with(|matching| matching.unexpected.remove(place));
+            self.receive_held(tag, held, sink, request);
         })
     }
 
@@ -164,10 +184,16 @@ impl Worker {
         })
     }
 
+    #[inline(always)]
     fn receive_held(&self, sender_tag: u64, held: Held, sink: Sink, request: Request) {
-        if let Some(bytes) = held.bytes() {
-            return Landing::all_at_once(sink, request, sender_tag, bytes);
+        match held.bytes() {
+            Some(bytes) => Landing::all_at_once(sink, request, sender_tag, bytes),
+            None => self.receive_unfinished(sender_tag, held, sink, request),
         }
+    }
+
+    #[inline(never)]
+    fn receive_unfinished(&self, sender_tag: u64, held: Held, sink: Sink, request: Request) {
         let landing = Landing::new(sink, request, TagInfo { sender_tag, length: held.length() });
         match held {
             Held::Fragmented { arrival, .. } => self.redirect_arrival(arrival, landing),
@@ -186,7 +212,11 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn on_tagged(&self, tag: u64, payload: &[u8]) {
-        match self.matching.with(|matching| matching.posted.take(tag)) {
+        let posted = self.matching.with(
+            #[inline(always)]
+            |matching| matching.posted.take(tag),
+        );
+        match posted {
             Some((sink, request)) => Landing::all_at_once(sink, request, tag, payload),
             None => self.hold_whole(tag, payload),
         }

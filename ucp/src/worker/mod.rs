@@ -1,6 +1,7 @@
 //! A worker: a set of open ifaces, and the state of every operation that goes through them.
 
 mod dispatch;
+mod lock;
 mod progress;
 mod wakeup;
 
@@ -10,10 +11,11 @@ use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use parking_lot::ReentrantMutex;
 use ucs::{BufferPool, IntMap, Key, Lent, Result, Slab, error};
 use uct::{Capabilities, DeviceKind, Iface, IfaceParams, Pending};
 
+pub use self::lock::Lock;
 use self::progress::Clock;
 use self::wakeup::Wakeup;
 use crate::address::Entry;
@@ -213,9 +215,9 @@ impl Worker {
     }
 
     /// Excludes other threads, if the worker is shared. The thread that has it may take it again.
-    #[inline]
-    pub fn lock(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
-        self.lock.as_ref().map(ReentrantMutex::lock)
+    #[inline(always)]
+    pub fn lock(&self) -> Lock<'_> {
+        Lock::new(self.lock.as_ref())
     }
 
     #[inline]

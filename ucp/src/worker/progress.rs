@@ -42,7 +42,7 @@ impl Worker {
         }
         let events = Events::new(Dispatch::of(self));
         let mut count = self.progress_connections();
-        for port in &self.ports {
+        for port in self.ports.iter().filter(|port| port.iface.wants_progress()) {
             count += port.iface.progress(&events);
         }
         let (turns_left, look) = self.clock.turns_left.get().overflowing_sub(1);

@@ -63,12 +63,17 @@ impl Iface {
         Ok(Ep::new(object))
     }
 
-    /// Costs one load when the iface has nothing to do. From inside a handler, does nothing.
+    /// One load, which says no while progress has nothing to do.
+    #[inline]
+    pub fn wants_progress(&self) -> bool {
+        // SAFETY: the word lives as long as the object.
+        unsafe { &*self.attention }.load(Ordering::Relaxed) != 0
+    }
+
+    /// From inside a handler, does nothing.
     #[inline]
     pub fn progress(&self, events: &Events<'_>) -> u32 {
-        // SAFETY: the word lives as long as the object.
-        let idle = unsafe { &*self.attention }.load(Ordering::Relaxed) == 0;
-        if idle || self.progressing.replace(true) {
+        if self.progressing.replace(true) {
             return 0;
         }
         // SAFETY: the object is open.

@@ -108,11 +108,8 @@ pub trait Ep: 'static {
     /// Sends `header`, in native byte order, followed by `payload`.
     #[inline(always)]
     fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
-        self.send_packed(id, size_of::<u64>() + payload.len(), |buffer| {
-            let (start, rest) = buffer.split_at_mut(size_of::<u64>());
-            start.copy_from_slice(&header.to_ne_bytes());
-            ucs::copy::bytes(rest, payload);
-            buffer.len()
+        self.send_packed(id, size_of::<u64>() + payload.len(), |room| {
+            pack_short(room, header, payload)
         })
     }
 
@@ -157,6 +154,15 @@ pub trait Ep: 'static {
     fn check(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// Lays out a short message in exactly the room that it takes, and returns its length.
+#[inline(always)]
+pub fn pack_short(room: &mut [u8], header: u64, payload: &[u8]) -> usize {
+    let (start, rest) = room.split_at_mut(size_of::<u64>());
+    start.copy_from_slice(&header.to_ne_bytes());
+    ucs::copy::bytes(rest, payload);
+    room.len()
 }
 
 fn lacks(ability: &str) -> Error {

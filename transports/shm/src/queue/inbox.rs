@@ -1,6 +1,6 @@
 //! Everything that a receiver shares with its senders.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::ring::Ring;
 use super::scaled;
@@ -24,6 +24,16 @@ pub(crate) struct Inbox {
     pub(super) flags: [Apart<RingFlags>; PRIVATE_RINGS],
     pub(super) shared: Ring,
     pub(super) private: [Ring; PRIVATE_RINGS],
+}
+
+impl Inbox {
+    /// With no barrier this can miss a ring being parked, which the receiver's sweep makes good.
+    #[inline(always)]
+    pub(super) fn ring_if_parked(&self, index: usize) {
+        if self.flags[index].parked.load(Relaxed) != 0 {
+            self.doorbell.fetch_or(1 << index, Release);
+        }
+    }
 }
 
 #[repr(C)]

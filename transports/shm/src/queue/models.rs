@@ -23,7 +23,10 @@ fn try_send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) -> bool {
 }
 
 fn send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) {
-    while !try_send(sender, inbox, id, length) {
+    let word = u64::from_ne_bytes([id; 8]);
+    while !(length == 8 && sender.send_small(inbox, id, word, &[])
+        || try_send(sender, inbox, id, length))
+    {
         thread::yield_now();
     }
 }
@@ -63,8 +66,7 @@ fn promoted(inbox: &Inbox) -> (Sender, Listener) {
 
 #[test]
 fn order_survives_the_move_to_a_private_ring_and_its_wrap() {
-    const MESSAGES: [(u8, usize); 4] =
-        [(1, 1), (2, MAX_MESSAGE), (3, INLINE + 1), (4, MAX_MESSAGE)];
+    const MESSAGES: [(u8, usize); 4] = [(1, 1), (2, MAX_MESSAGE), (3, 8), (4, INLINE + 1)];
     explore(2, |inbox| {
         let theirs = Arc::clone(&inbox);
         thread::spawn(move || {
@@ -99,9 +101,9 @@ fn a_message_that_races_with_parking_still_arrives() {
     explore(3, |inbox| {
         let (sender, listener) = promoted(&inbox);
         let theirs = Arc::clone(&inbox);
-        thread::spawn(move || send(&sender, &theirs, 7, 1));
+        thread::spawn(move || send(&sender, &theirs, 7, 8));
         (0..3).for_each(|_| _ = listener.poll(&inbox, |_| {}));
-        assert_eq!(listener.hear(&inbox, 1), [(7, 1)]);
+        assert_eq!(listener.hear(&inbox, 1), [(7, 8)]);
     });
 }
 

@@ -40,24 +40,54 @@ impl Receiver {
         deliver: impl Fn(u8, &[u8]),
         ring_bell: impl Fn(u64),
     ) -> u32 {
-        let mut count = 0;
-        for index in bits(self.polled.get()) {
-            let (reader, ring) = (&self.private[index], &inbox.private[index]);
-            if reader.has_message(ring) {
-                count += self.drain(inbox, reader, ring, &deliver, &ring_bell);
-            }
-        }
-        if self.shared.has_message(&inbox.shared) {
-            count += self.drain(inbox, &self.shared, &inbox.shared, &deliver, &ring_bell);
-        }
+        // An idle turn calls nothing, and so saves no registers.
         self.turns.set(self.turns.get() + 1);
-        if self.turns.get() >= TURNS_PER_SWEEP || inbox.doorbell.load(Relaxed) != 0 {
-            count += self.revise_polled(inbox, &deliver, &ring_bell);
+        let mut rest = self.polled.get();
+        while rest != 0 {
+            let index = rest.trailing_zeros() as usize % PRIVATE_RINGS;
+            if self.private[index].has_message(&inbox.private[index]) {
+                break;
+            }
+            rest &= rest - 1;
+        }
+        if rest == 0 && !self.has_rarer_work(inbox) {
+            return 0;
+        }
+        self.work(inbox, rest, deliver, ring_bell)
+    }
+
+    #[inline(always)]
+    fn has_rarer_work(&self, inbox: &Inbox) -> bool {
+        self.shared.has_message(&inbox.shared)
+            || self.turns.get() >= TURNS_PER_SWEEP
+            || inbox.doorbell.load(Relaxed) != 0
+    }
+
+    #[inline(never)]
+    fn work(
+        &self,
+        inbox: &Inbox,
+        rings: u32,
+        deliver: impl Fn(u8, &[u8]),
+        ring_bell: impl Fn(u64),
+    ) -> u32 {
+        let mut count = 0;
+        for index in bits(rings) {
+            count += self.drain(
+                inbox,
+                &self.private[index],
+                &inbox.private[index],
+                &deliver,
+                &ring_bell,
+            );
+        }
+        if self.has_rarer_work(inbox) {
+            count += self.do_rarer_work(inbox, &deliver, &ring_bell);
         }
         count
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn drain(
         &self,
         inbox: &Inbox,
@@ -92,26 +122,31 @@ impl Receiver {
         }
     }
 
-    #[cold]
-    fn revise_polled(
+    #[inline(never)]
+    fn do_rarer_work(
         &self,
         inbox: &Inbox,
         deliver: &impl Fn(u8, &[u8]),
         ring_bell: &impl Fn(u64),
     ) -> u32 {
+        let mut count = self.drain(inbox, &self.shared, &inbox.shared, deliver, ring_bell);
         if self.turns.get() >= TURNS_PER_SWEEP {
             self.turns.set(0);
             bits(self.joined.get()).for_each(|index| self.sweep(inbox, index));
         }
-        if inbox.doorbell.load(Relaxed) == 0 {
-            return 0;
+        if inbox.doorbell.load(Relaxed) != 0 {
+            for index in bits(inbox.doorbell.swap(0, Acquire) & self.joined.get()) {
+                self.unpark(inbox, index);
+                count += self.drain(
+                    inbox,
+                    &self.private[index],
+                    &inbox.private[index],
+                    deliver,
+                    ring_bell,
+                );
+            }
         }
-        let rung = bits(inbox.doorbell.swap(0, Acquire) & self.joined.get());
-        rung.map(|index| {
-            self.unpark(inbox, index);
-            self.drain(inbox, &self.private[index], &inbox.private[index], deliver, ring_bell)
-        })
-        .sum()
+        count
     }
 
     fn sweep(&self, inbox: &Inbox, index: usize) {

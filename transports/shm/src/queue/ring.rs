@@ -219,6 +219,22 @@ impl Writer {
         })
     }
 
+    /// As [`Self::reserve_alone`], if the message fits a slot and one is known to be free.
+    #[inline(always)]
+    pub(super) fn reserve_slot<'a>(
+        &self,
+        ring: &'a Ring,
+        capacity: usize,
+    ) -> Option<Reservation<'a>> {
+        let start = self.tail.get();
+        let in_use = start.slots.wrapping_sub(self.known_head.get().slots);
+        (capacity <= INLINE && in_use < SLOTS as u32).then(|| {
+            let end = start.after(capacity);
+            self.tail.set(end);
+            Reservation { ring, start, end, capacity }
+        })
+    }
+
     pub(super) fn has_room_alone(&self, ring: &Ring, capacity: usize) -> bool {
         self.has_room_up_to(ring, self.tail.get().after(capacity))
     }

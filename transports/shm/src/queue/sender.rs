@@ -36,10 +36,25 @@ impl Sender {
             return false;
         };
         room.fill(Label::Message(id), pack);
-        // With no barrier this can miss a ring being parked, which the receiver's sweep makes good.
-        if inbox.flags[index].parked.load(Relaxed) != 0 {
-            inbox.doorbell.fetch_or(1 << index, Release);
-        }
+        inbox.ring_if_parked(index);
+        true
+    }
+
+    /// The commonest send, with nothing that needs a call. False leaves it to [`Self::send`].
+    #[inline(always)]
+    pub(crate) fn send_small(&self, inbox: &Inbox, id: u8, header: u64, payload: &[u8]) -> bool {
+        let Some(index) = self.private.get() else { return false };
+        let index = usize::from(index) % PRIVATE_RINGS;
+        let length = size_of::<u64>() + payload.len();
+        let Some(room) = self.writer.reserve_slot(&inbox.private[index], length) else {
+            return false;
+        };
+        room.fill(
+            Label::Message(id),
+            #[inline(always)]
+            |room| uct::transport::pack_short(room, header, payload),
+        );
+        inbox.ring_if_parked(index);
         true
     }
 
