@@ -261,6 +261,34 @@ PAIR_CASE(TAG, cancelling_a_matched_receive_loses_nothing)
     for_each_protocol(cancel_after_match);
 }
 
+/* MPICH 5 cancels a send to its own rank, which never came here, with a pointer of its own. */
+PAIR_CASE(TAG, cancelling_what_is_no_request_does_nothing)
+{
+    only_on_rucx();
+    ucp_context_attr_t attr = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
+    CHECK_OK(ucp_context_query(there->context, &attr));
+    size_t size = attr.request_size;
+    char *own = guarded_new(size), *foreign = guarded_new(size), buffer[8];
+    void *request =
+        ucp_tag_recv_nbx(there->worker, buffer, 8, 1, EXACT,
+                         WITH(.op_attr_mask = UCP_OP_ATTR_FIELD_REQUEST, .request = own + size));
+
+    ucp_request_cancel(there->worker, foreign + size);
+    CHECK(is_filler(foreign, size + GUARD));
+    memset(foreign, 0, size);
+    ucp_request_cancel(there->worker, foreign + size);
+    /* Not even the very bytes of a request make one. */
+    memcpy(foreign, own, size);
+    ucp_request_cancel(there->worker, foreign + size);
+
+    send_finish(send_start(here->ep, 1, 8, 1));
+    PROGRESS_UNTIL(!is_pending(request));
+    CHECK_OK(ucp_request_check_status(request));
+    CHECK_PATTERN(buffer, 8, 1);
+    free(own);
+    free(foreign);
+}
+
 PAIR_CASE(TAG, a_send_is_either_cancelled_or_delivered)
 {
     ucp_tag_recv_info_t info;

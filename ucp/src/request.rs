@@ -246,19 +246,6 @@ impl RequestHandle {
         }
     }
 
-    /// Completes a tagged receive with `CANCELED` if it has not matched. Others are left alone.
-    ///
-    /// # Safety
-    /// As for [`Self::worker`].
-    pub unsafe fn cancel(self) {
-        // SAFETY: by the caller's promise.
-        unsafe {
-            if self.outcome().is_none() {
-                self.worker().cancel_receive(self.header().link.get());
-            }
-        }
-    }
-
     #[inline]
     unsafe fn arm(self, options: &Options) {
         // SAFETY: the caller has the request.
@@ -324,7 +311,11 @@ impl Request {
         self.complete(Outcome::of(status));
     }
 
-    /// Records what [`Worker::cancel_receive`] needs.
+    pub(crate) fn has_handle(&self, handle: RequestHandle) -> bool {
+        self.0 == handle
+    }
+
+    /// Records what [`Worker::cancel`] needs.
     #[inline]
     pub(crate) fn set_ticket(&self, ticket: u64) {
         // SAFETY: a request in progress is not freed.
@@ -365,6 +356,18 @@ impl Share {
 }
 
 impl Worker {
+    /// Completes a tagged receive of this worker with `CANCELED`, if it has not matched. Anything
+    /// else is left alone, even a pointer that is no request: MPICH 5 passes one of its own when it
+    /// cancels a send to the same rank.
+    ///
+    /// # Safety
+    /// The place of a header, in front of `request`, can be read.
+    pub unsafe fn cancel(&self, request: RequestHandle) {
+        // SAFETY: by the caller's promise. Any bits will do, since the queue checks them.
+        let ticket = unsafe { (&raw const (*request.header_ptr()).link).read() };
+        self.cancel_receive(request, ticket.get());
+    }
+
     /// Makes a request for `operation`, and reports its fate as the options ask.
     #[inline(always)]
     pub(crate) fn start(

@@ -6,6 +6,7 @@ use std::ptr;
 use ucp::{Outcome, RequestHandle};
 use ucs::{Result, Status};
 
+use super::operation::on_worker;
 use super::types::*;
 use crate::base::{UCS_MEMORY_TYPE_HOST, ucs_status_t};
 use crate::support::{args, boundary, masked};
@@ -139,9 +140,11 @@ pub unsafe extern "C" fn ucp_request_query(
 
 /// Ends a tagged receive that has not matched with `UCS_ERR_CANCELED`. Others go on.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ucp_request_cancel(_worker: ucp_worker_h, request: *mut c_void) {
+pub unsafe extern "C" fn ucp_request_cancel(worker: ucp_worker_h, request: *mut c_void) {
     // SAFETY: the API's contract.
-    unsafe { under_lock(request, RequestHandle::cancel) }
+    boundary::void(|| unsafe {
+        on_worker(worker, |worker| handle_of(request).map(|request| worker.cancel(request)))
+    });
 }
 
 /// Gives a request up. Its operation goes on, but its callback will not run.

@@ -97,7 +97,7 @@ impl Request {
     pub(super) fn cancel(&self) {
         if !self.is_over() {
             // SAFETY: the handle is valid.
-            unsafe { self.handle.cancel() };
+            unsafe { self.handle.worker().cancel(self.handle) };
         }
     }
 

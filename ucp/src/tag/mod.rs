@@ -17,7 +17,7 @@ use self::posted::Posted;
 use self::queue::Place;
 use self::unexpected::Unexpected;
 use crate::protocol::{Delivery, Envelope, Landing, Offered};
-use crate::request::Request;
+use crate::request::{Request, RequestHandle};
 use crate::wire::{self, Head, Subject};
 use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, TagInfo, Worker};
 
@@ -202,9 +202,11 @@ impl Worker {
         }
     }
 
-    pub(crate) fn cancel_receive(&self, ticket: u64) {
-        if let Some((sink, request)) = self.matching.with(|matching| matching.posted.cancel(ticket))
-        {
+    pub(crate) fn cancel_receive(&self, handle: RequestHandle, ticket: u64) {
+        let cancelled = self.matching.with(|matching| {
+            matching.posted.cancel(ticket, |(_, request)| request.has_handle(handle))
+        });
+        if let Some((sink, request)) = cancelled {
             drop(sink);
             request.complete(Outcome::of(Status::CANCELED));
         }

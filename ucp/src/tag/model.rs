@@ -80,7 +80,7 @@ proptest! {
                 Step::Cancel(which) => {
                     let &(ticket, whose) = which.get(&tickets);
                     let expected = take_first(&mut receives, |receive| receive.2 == whose);
-                    prop_assert_eq!(posted.cancel(ticket), expected.map(|receive| receive.2));
+                    prop_assert_eq!(posted.cancel(ticket, |_| true), expected.map(|receive| receive.2));
                 }
             }
         }

@@ -37,8 +37,10 @@ impl<T> Posted<T> {
         Some(self.remove(place))
     }
 
-    pub(super) fn cancel(&mut self, ticket: u64) -> Option<T> {
-        self.queue.find_ticket(ticket).map(|place| self.remove(place))
+    /// Any number may be tried as a ticket, so `is_meant` has the last word.
+    pub(super) fn cancel(&mut self, ticket: u64, is_meant: impl FnOnce(&T) -> bool) -> Option<T> {
+        let place = self.queue.find_ticket(ticket)?;
+        is_meant(&self.queue.get(place).value).then(|| self.remove(place))
     }
 
     #[inline(never)]
