@@ -5,12 +5,13 @@ mod abi {
     pub mod compare;
     pub mod headers;
     pub mod linking;
+    pub mod manual;
     pub mod probe;
     pub mod tools;
 }
 
 use abi::compare::{self, Level};
-use abi::linking;
+use abi::{linking, manual};
 use gtest::test;
 
 fn main() {
@@ -20,6 +21,7 @@ fn main() {
         test("exports::cover_ucx_1.22", linking::every_api_symbol_is_exported),
         test("exports::are_split_among_the_sonames", linking::filters_share_out_the_core),
         test("core::needs_only_libc_and_libgcc", linking::core_needs_only_libc),
+        test("manual::lists_the_unsupported_functions", manual::lists_the_unsupported_functions),
         test("moved_tree::by_linking", linking::by_linking),
         test("moved_tree::by_ld_library_path", linking::by_library_path),
         test("moved_tree::by_ld_preload", linking::by_preload),

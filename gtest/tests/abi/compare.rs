@@ -158,7 +158,7 @@ pub fn headers_stand_alone() -> Result {
     Ok(())
 }
 
-fn files_below(path: &Path) -> Result<Vec<PathBuf>> {
+pub fn files_below(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
