@@ -79,6 +79,9 @@ heads! {
     15 => Hello { from: u64, to: u64, connected: u64 }
     /// Nothing more will name `from`. If `aborted`, its unfinished messages and offers are void.
     16 => Goodbye { from: u64, aborted: u64 }
+    /// Asks the sender to write its half of an offer to `buffer`, claiming it by this use of the
+    /// receiver's `word`. The buffer's key for iface `port` follows, and then the word's.
+    17 => Invite { accept: Accept, buffer: u64, word: u64, serial: u64, port: u32, key_length: u32 }
 }
 
 impl Offer {

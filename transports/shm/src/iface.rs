@@ -45,7 +45,8 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
             max_short: INLINE - size_of::<u64>(),
             max_packed: MAX_MESSAGE,
             max_zcopy: 0,
-            cost: Cost { latency: 80e-9, overhead: 10e-9, bandwidth: 0.8 * ucs::copy::BANDWIDTH },
+            // Every line crosses between two cores, which may share no cache.
+            cost: Cost { latency: 80e-9, overhead: 10e-9, bandwidth: 0.6 * ucs::copy::BANDWIDTH },
         }
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct CopyLane {
     pub(crate) peer_port: u8,
     /// The size from which a put or a get is better made here than emulated.
     pub(crate) worthwhile_from: usize,
+    /// The size from which a rendezvous is better split here than pushed.
+    pub(crate) split_from: usize,
 }
 
 impl Endpoint {
@@ -185,7 +187,13 @@ impl Endpoint {
                 };
                 let worthwhile_from = plan.remote_copy_from(iface.attr().cost);
                 let ep = connected.inspect_err(log).ok()?;
-                Some(Rc::new(CopyLane { ep, port, peer_port: entry.number, worthwhile_from }))
+                Some(Rc::new(CopyLane {
+                    ep,
+                    port,
+                    peer_port: entry.number,
+                    worthwhile_from,
+                    split_from: plan.split_from(iface.attr().cost),
+                }))
             })
         };
         self.lanes.copy.with(|copy| copy.get_or_insert_with(open).clone())

@@ -16,6 +16,7 @@ use std::rc::{Rc, Weak};
 pub use close::CloseMode;
 pub(crate) use greeting::{Greeting, Names};
 pub use health::ErrorHandler;
+pub(crate) use lanes::CopyLane;
 pub(crate) use outbox::{Gate, Notice};
 use ucs::{Key, Lent, Result, bail};
 
@@ -23,7 +24,7 @@ use self::health::Health;
 use self::lanes::Lanes;
 use self::outbox::Outbox;
 use crate::connection::Line;
-use crate::protocol::Assembly;
+use crate::protocol::{Assembly, OnNeed};
 use crate::rma::RmaState;
 use crate::stream::StreamState;
 use crate::{Address, Worker};
@@ -58,6 +59,8 @@ pub struct Endpoint {
     outbox: Outbox,
     health: Health,
     pub(crate) assembly: Cell<Assembly>,
+    /// The peer's table of claims on split messages.
+    pub(crate) peer_claims: OnNeed<uct::Region>,
     pub(crate) rma: RmaState,
     pub(crate) stream: StreamState,
     pub(crate) line: OnceCell<Box<Line>>,
@@ -114,6 +117,7 @@ impl Worker {
             outbox: Outbox::default(),
             health: Health::default(),
             assembly: Cell::default(),
+            peer_claims: OnceCell::new(),
             rma: RmaState::default(),
             stream: StreamState::default(),
             line: OnceCell::new(),

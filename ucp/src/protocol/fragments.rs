@@ -47,6 +47,10 @@ impl Fragments {
         self.source.length()
     }
 
+    pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
+        self.source.as_bytes()
+    }
+
     pub(crate) fn stop_at(&mut self, end: usize) {
         self.end = self.end.min(end);
     }

@@ -112,6 +112,20 @@ impl Landing {
         self.sink.as_bytes()?.get_mut(self.arrived..end)
     }
 
+    /// The same part, for a peer to write. That access must end before the landing does.
+    #[allow(unsafe_code)]
+    pub(crate) fn window(&mut self) -> Option<uct::Window> {
+        // SAFETY: the buffer is ours until the request completes.
+        self.unfilled().map(|room| unsafe {
+            uct::Window::new(room.as_mut_ptr().expose_provenance(), room.len())
+        })
+    }
+
+    /// The missing bytes have been written by the peer.
+    pub(crate) fn mark_whole(&mut self) {
+        self.arrived = self.end;
+    }
+
     /// Lets `read` fill up to `limit` bytes at the far end of what is missing, from their offset.
     pub(crate) fn fill_from_back<E>(
         &mut self,
@@ -151,10 +165,10 @@ impl Landing {
 
 /// A landing that the peer knows by key, and sends `Data` to.
 pub(crate) struct Receive {
-    pub(crate) landing: Landing,
-    pub(crate) endpoint: Rc<Endpoint>,
     /// `None` for the answer to a get or an atomic.
     pub(crate) rendezvous: Option<Rendezvous>,
+    pub(crate) landing: Landing,
+    pub(crate) endpoint: Rc<Endpoint>,
 }
 
 impl Receive {

@@ -17,7 +17,7 @@ use fragments::Step;
 pub(crate) use landing::{Landing, Receive};
 pub use message::Delivery;
 pub(crate) use message::Envelope;
-pub(crate) use rendezvous::{Offered, OpenOffer};
+pub(crate) use rendezvous::{ClaimTable, Offered, OnNeed, OpenOffer};
 pub(crate) use select::{Plan, Scheme, Thresholds};
 use ucs::Status;
 
@@ -66,6 +66,7 @@ work! {
     Message(message::Message),
     Eager(eager::Eager),
     Push(rendezvous::Push),
+    Assist(rendezvous::Assist),
     Stream(crate::stream::StreamSend),
     Put(crate::rma::Put),
     Ask(crate::rma::Ask),

@@ -171,6 +171,13 @@ impl Plan {
         }
     }
 
+    /// The size from which two cores that each copy half at this cost beat the message lane.
+    pub(crate) fn split_from(&self, copy: Cost) -> usize {
+        let saving = 1.0 / self.attr.cost.bandwidth - 0.5 / copy.bandwidth;
+        // The writer makes two calls: one checks the key.
+        if saving > 0.0 { (2.0 * copy.overhead / saving) as usize } else { usize::MAX }
+    }
+
     /// The size from which a put or a get is better made by a lane that copies at this cost.
     pub(crate) fn remote_copy_from(&self, copy: Cost) -> usize {
         let own = self.attr.cost;

@@ -121,6 +121,9 @@ impl Worker {
                 wire::Offer::parse(bytes).and_then(|(head, tail)| self.on_offer(head, tail))?
             }
             wire::Accept::ID => self.on_accept(wire::Accept::parse(bytes)?.0),
+            wire::Invite::ID => {
+                wire::Invite::parse(bytes).map(|(head, tail)| self.on_invite(&head, tail))?
+            }
             wire::Data::ID => {
                 let (head, tail) = wire::Data::parse(bytes)?;
                 self.with_data(head.receive, |landing| landing.append(tail));

@@ -20,7 +20,7 @@ use self::progress::Clock;
 use self::wakeup::Wakeup;
 use crate::address::Entry;
 use crate::connection::Switchboard;
-use crate::protocol::{Arrival, OpenOffer, Plan, Receive, Thresholds};
+use crate::protocol::{Arrival, ClaimTable, OnNeed, OpenOffer, Plan, Receive, Thresholds};
 use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
 use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features, Outcome};
@@ -38,6 +38,8 @@ pub(crate) struct Port {
     pub(crate) plan: Plan,
     /// Lower for a cheaper transport. All the devices of one transport share a rank.
     pub(crate) rank: usize,
+    /// For the split messages of peers that come through this iface.
+    pub(crate) claims: OnNeed<ClaimTable>,
 }
 
 pub struct Worker {
@@ -123,7 +125,7 @@ fn open_ports(context: &Context) -> Result<Vec<Port>> {
         };
         let rank =
             transports.iter().take_while(|name| **name != iface.resource().transport).count();
-        Port { plan: Plan::new(*iface.attr(), thresholds), rank, iface }
+        Port { plan: Plan::new(*iface.attr(), thresholds), rank, claims: OnceCell::new(), iface }
     };
     Ok(ifaces.into_iter().map(port).collect())
 }

@@ -1,14 +1,23 @@
 //! Messages that wait at the sender until they have matched.
 //!
-//! The sender makes an offer. The receiver accepts it, and the sender pushes the data through the
-//! message lane; in shared memory that keeps two cores copying. If the offer has a key, the
-//! receiver also watches for a sender that has gone off to compute, and reads the message itself
-//! from the far end until the two meet. Bytes that come both ways are the same bytes, so the two
-//! sides need not agree on where that is. The sender of such an offer waits for its release.
+//! The sender makes an offer, with a key if the receiver could read the message. The receiver
+//! chooses how it comes:
+//!
+//! - **Pushed** through the message lane, which in shared memory keeps two cores copying.
+//! - **Split**: each side copies half, straight between the two buffers.
+//! - **Read** by the receiver alone.
+//!
+//! With a key, the receiver also watches for a sender that has gone off to compute, and then reads
+//! the rest itself, from the far end. Bytes that are both pushed and read are the same bytes, so
+//! only a split needs the two sides to agree. The sender of an offer with a key waits for its release.
 
+mod claim;
 mod receiver;
 mod sender;
+mod split;
 
+pub(crate) use claim::ClaimTable;
 pub(crate) use receiver::{Offered, Rendezvous};
 pub(super) use sender::offer;
-pub(crate) use sender::{OpenOffer, Push};
+pub(crate) use sender::{Assist, OpenOffer, Push};
+pub(crate) use split::OnNeed;

@@ -3,8 +3,9 @@ use std::time::{Duration, Instant};
 
 use ucs::{Key, Result, Status};
 
+use super::split::{Split, Turn};
 use crate::context::RendezvousScheme;
-use crate::endpoint::Notice;
+use crate::endpoint::{CopyLane, Notice};
 use crate::protocol::fragments::stalled_datatype;
 use crate::protocol::{Landing, Receive};
 use crate::wire::{self, Frame, Offer};
@@ -31,10 +32,16 @@ enum Tail {
     Key(Readable),
 }
 
-struct Readable {
+pub(super) struct Readable {
     key: Bytes,
     address: u64,
     port: u32,
+}
+
+impl Readable {
+    pub(super) fn read(&self, lane: &CopyLane, room: &mut [u8], offset: usize) -> Result<()> {
+        lane.ep.read(room, self.address.wrapping_add(offset as u64), &self.key)
+    }
 }
 
 impl Offered {
@@ -92,26 +99,55 @@ impl Offered {
             return release(&endpoint, offer, landing);
         }
 
-        let worker = endpoint.worker();
-        let lane =
-            readable.as_ref().filter(|_| landing.unfilled().is_some()).and_then(|readable| {
-                endpoint.copy_lane().filter(|lane| u32::from(lane.peer_port) == readable.port)
-            });
-        // Reading from our own worker is one plain copy.
-        let read_only = lane.as_ref().is_some_and(|lane| {
-            Some(lane.port) == endpoint.port()
-                || worker.context().settings.rndv_scheme == RendezvousScheme::Read
-        });
-        let must_release = readable.is_some();
-        let rendezvous = Rendezvous { offer, must_release, readable, asked: !read_only };
-        let receive =
-            Receive { landing, endpoint: Rc::clone(&endpoint), rendezvous: Some(rendezvous) };
-        let key = worker.receives.with(|receives| receives.insert(Some(receive)));
-        if !read_only {
-            endpoint.notify(wire::Accept { offer, receive: key.to_bits(), length: wanted as u64 });
-        }
-        if lane.is_some() {
+        let (worker, must_release) = (endpoint.worker(), readable.is_some());
+        let way = Way::choose(&endpoint, readable, &mut landing);
+        let key = worker.receives.with(|receives| receives.vacant_key());
+        let accept = wire::Accept { offer, receive: key.to_bits(), length: wanted as u64 };
+        let (pushed, watched) = match &way {
+            Way::Pushed(readable) => (true, readable.is_some()),
+            Way::Read(_) => (false, true),
+            Way::Split(split) => {
+                split.invite(&endpoint, accept);
+                (false, true)
+            }
+        };
+        let rendezvous = Some(Rendezvous { offer, must_release, way });
+        let receive = Receive { rendezvous, landing, endpoint: Rc::clone(&endpoint) };
+        worker.receives.with(|receives| receives.insert(Some(receive)));
+        if watched {
             worker.watch_receive(key, &endpoint);
+        }
+        if pushed {
+            endpoint.notify(accept);
+        }
+    }
+}
+
+enum Way {
+    /// With the means to read what the sender is slow to push.
+    Pushed(Option<Readable>),
+    Read(Readable),
+    Split(Split),
+}
+
+impl Way {
+    fn choose(endpoint: &Endpoint, readable: Option<Readable>, landing: &mut Landing) -> Self {
+        let Some((from, length)) = readable.zip(landing.unfilled().map(|room| room.len())) else {
+            return Self::Pushed(None);
+        };
+        let Some(lane) = endpoint.copy_lane().filter(|lane| u32::from(lane.peer_port) == from.port)
+        else {
+            return Self::Pushed(None);
+        };
+        // Reading from our own worker is one plain copy.
+        let is_loopback = Some(lane.port) == endpoint.port();
+        if is_loopback || endpoint.worker().context().settings.rndv_scheme == RendezvousScheme::Read
+        {
+            Self::Read(from)
+        } else if length >= lane.split_from {
+            Split::open(endpoint, &lane, from, landing).map_or_else(Self::Read, Self::Split)
+        } else {
+            Self::Pushed(Some(from))
         }
     }
 }
@@ -126,13 +162,12 @@ fn release(endpoint: &Endpoint, offer: u64, landing: Landing) {
 pub(crate) struct Rendezvous {
     offer: u64,
     must_release: bool,
-    readable: Option<Readable>,
-    /// The sender has been asked to push.
-    asked: bool,
+    way: Way,
 }
 
 impl Rendezvous {
     pub(crate) fn finish(self, endpoint: &Endpoint, landing: Landing) {
+        drop(self.way);
         if self.must_release { release(endpoint, self.offer, landing) } else { landing.complete() }
     }
 }
@@ -141,28 +176,44 @@ enum Watch {
     /// The sender is at work, or has not had its time yet.
     Waited,
     Read,
-    Unreadable,
+    /// Only the sender can finish it.
+    Left,
 }
 
 impl Receive {
-    fn read_if_sender_is_idle(&mut self, key: Key) -> Watch {
+    fn read_some(&mut self, key: Key) -> Watch {
         let Self { landing, endpoint, rendezvous: Some(rendezvous) } = self else {
-            return Watch::Unreadable;
+            return Watch::Left;
         };
-        if rendezvous.asked && endpoint.silence(Instant::now()) < PATIENCE {
-            return Watch::Waited;
-        }
-        let read = endpoint.copy_lane().zip(rendezvous.readable.as_ref()).map(|(lane, from)| {
-            landing.fill_from_back(READ_CHUNK, |room, offset| {
-                lane.ep.read(room, from.address.wrapping_add(offset as u64), &from.key)
-            })
-        });
+        let sender_is_idle = || endpoint.silence(Instant::now()) >= PATIENCE;
+        let read = match &mut rendezvous.way {
+            Way::Pushed(None) => return Watch::Left,
+            Way::Pushed(Some(_)) if !sender_is_idle() => return Watch::Waited,
+            Way::Pushed(Some(from)) | Way::Read(from) => endpoint.copy_lane().map(|lane| {
+                landing
+                    .fill_from_back(READ_CHUNK, |room, offset| from.read(&lane, room, offset))
+                    .map(|()| Watch::Read)
+            }),
+            Way::Split(split) => {
+                Some(split.take_turn(landing, false).and_then(|turn| match turn {
+                    Turn::Waiting { alive: false } if sender_is_idle() => {
+                        split.take_turn(landing, true).map(|_| Watch::Read)
+                    }
+                    Turn::Waiting { alive: false } => Ok(Watch::Waited),
+                    Turn::Waiting { alive: true } | Turn::Copied => {
+                        endpoint.heard_from();
+                        Ok(if matches!(turn, Turn::Copied) { Watch::Read } else { Watch::Waited })
+                    }
+                }))
+            }
+        };
         match read {
-            Some(Ok(())) => return Watch::Read,
+            Some(Ok(watch)) => return watch,
             Some(Err(error)) => endpoint.copy_failed(&error),
             None => {}
         }
-        if !std::mem::replace(&mut rendezvous.asked, true) {
+        // What we have read is at the far end, so the sender pushes from the start up to that.
+        if !matches!(std::mem::replace(&mut rendezvous.way, Way::Pushed(None)), Way::Pushed(_)) {
             let length = landing.want_only_what_fits() as u64;
             endpoint.notify(wire::Accept {
                 offer: rendezvous.offer,
@@ -170,7 +221,7 @@ impl Receive {
                 length,
             });
         }
-        Watch::Unreadable
+        Watch::Left
     }
 }
 
@@ -188,8 +239,8 @@ impl Worker {
     #[inline(never)]
     pub(crate) fn help_senders(&self) -> u32 {
         while let Some(key) = self.watched.with(|watched| watched.pop_front()) {
-            match self.with_receive(key, |receive| receive.read_if_sender_is_idle(key)) {
-                None | Some(Watch::Unreadable) => {}
+            match self.with_receive(key, |receive| receive.read_some(key)) {
+                None | Some(Watch::Left) => {}
                 Some(Watch::Waited) => {
                     self.watched.with(|watched| watched.push_back(key));
                     break;

@@ -4,6 +4,7 @@ use ucs::{Key, Status};
 use uct::{Region, Sent};
 use zerocopy::IntoBytes;
 
+use super::split::Help;
 use crate::context::RendezvousScheme;
 use crate::protocol::message::Message;
 use crate::protocol::{Delivery, Fragments, Plan, Protocol, Step, Work};
@@ -110,6 +111,17 @@ impl Worker {
         endpoint.inspect(|endpoint| endpoint.submit_reply(Push { offer, receive }));
     }
 
+    pub(crate) fn on_invite(&self, invite: &wire::Invite, keys: &[u8]) {
+        let offer = Key::from_bits(invite.accept.offer);
+        let endpoint =
+            self.offers.with(|offers| Some(Rc::clone(&offers.get(offer)?.as_ref()?.endpoint)));
+        if let Some(endpoint) = endpoint
+            && let Some(help) = Help::new(&endpoint, invite, keys)
+        {
+            endpoint.submit_reply(Assist { offer, help });
+        }
+    }
+
     pub(crate) fn close_offer(&self, key: Key, status: Status) {
         if let Some(offer) = self.take_offer(key) {
             self.offers.with(|offers| offers.remove(key));
@@ -159,5 +171,27 @@ impl Protocol for Push {
     }
 
     /// The request is the offer's, and fails with it.
+    fn abort(self, _: Status) {}
+}
+
+/// Writes our half of a split message, a claim in each turn.
+pub(crate) struct Assist {
+    offer: Key,
+    help: Help,
+}
+
+impl Protocol for Assist {
+    fn advance(self, endpoint: &Endpoint) -> Option<Work> {
+        let worker = endpoint.worker();
+        let more = worker.offers.with(|offers| {
+            let offer = offers.get(self.offer).and_then(Option::as_ref);
+            offer.is_some_and(|offer| self.help.take_turn(endpoint, &offer.fragments))
+        });
+        more.then(|| {
+            worker.stay_awake();
+            self.into()
+        })
+    }
+
     fn abort(self, _: Status) {}
 }
