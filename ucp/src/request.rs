@@ -364,8 +364,8 @@ impl Worker {
     /// The place of a header, in front of `request`, can be read.
     pub unsafe fn cancel(&self, request: RequestHandle) {
         // SAFETY: by the caller's promise. Any bits will do, since the queue checks them.
-        let ticket = unsafe { (&raw const (*request.header_ptr()).link).read() };
-        self.cancel_receive(request, ticket.get());
+        let ticket = || unsafe { (&raw const (*request.header_ptr()).link).read() }.get();
+        self.cancel_receive(request, ticket);
     }
 
     /// Makes a request for `operation`, and reports its fate as the options ask.

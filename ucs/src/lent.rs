@@ -14,7 +14,7 @@ impl<T> Lent<T> {
 
     /// # Panics
     /// If the state is already lent.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn with<R>(&self, borrower: impl FnOnce(&mut T) -> R) -> R {
         borrower(&mut self.0.borrow_mut())

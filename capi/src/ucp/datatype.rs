@@ -26,7 +26,7 @@ pub(super) fn element_size(datatype: ucp_datatype_t) -> Option<usize> {
 
 /// The length of a well-formed contiguous buffer.
 #[inline(always)]
-pub(super) fn contiguous_length(
+fn contiguous_length(
     buffer: *const c_void,
     count: usize,
     datatype: ucp_datatype_t,

@@ -3,7 +3,7 @@
 
 use std::ffi::c_void;
 use std::mem::transmute;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use ucp::{Callback, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, Worker};
 use ucs::{Result, Status, bail};
@@ -227,11 +227,25 @@ impl Call<'_> {
         self.options(|callback| unsafe { callback.recv_stream }.map(Callback::Length))
     }
 
-    /// The length of a buffer that is only bytes in host memory, as nearly all are.
+    /// The buffer of a call that has none of the `unusual` flags, if it is only bytes in host
+    /// memory and has a size that needs no care. Nearly all are.
     #[inline(always)]
-    pub(super) fn plain_length(self, buffer: *const c_void, count: usize) -> Option<usize> {
-        let described = self.0.has(UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH);
-        datatype::contiguous_length(buffer, count, self.datatype()).filter(|_| !described)
+    pub(super) fn plain(
+        self,
+        buffer: *const c_void,
+        count: usize,
+        unusual: u32,
+    ) -> Option<NonNull<[u8]>> {
+        if self.0.has(unusual | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH) {
+            return None;
+        }
+        let element = datatype::element_size(self.datatype())?;
+        if (element | count) >> 31 != 0 {
+            return None;
+        }
+        let start = NonNull::new(buffer.cast_mut().cast())
+            .or((count == 0).then_some(NonNull::dangling()))?;
+        Some(NonNull::slice_from_raw_parts(start, element * count))
     }
 
     #[inline(always)]

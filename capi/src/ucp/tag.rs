@@ -29,10 +29,9 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
         // The commonest call, kept apart so that it reads no option and saves few registers.
         if let Some((endpoint, call)) = handle::if_given(ep).zip(Call::if_given(param))
             && !endpoint.worker().is_shared()
-            && call.immediacy() != Immediacy::Never
-            && let Some(length @ 1..) = call.plain_length(buffer, count)
+            && let Some(bytes) = call.plain(buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
         {
-            match endpoint.tag_send_short(tag, std::slice::from_raw_parts(buffer.cast(), length)) {
+            match endpoint.tag_send_short(tag, bytes.as_ref()) {
                 Sent::Done => return ptr::null_mut(),
                 Sent::Queued => return wait_until_left(endpoint, call),
                 Sent::Full => {}
@@ -177,10 +176,13 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
         // The commonest call, kept apart so that its buffer stays in registers.
         if let Some((worker, call)) = handle::if_given(worker).zip(Call::if_given(param))
             && !worker.is_shared()
-            && let Some(length) = call.plain_length(buffer, count)
+            && !worker.has_unexpected()
+            && let Some(bytes) = call.plain(buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
         {
-            let sink = Sink::contiguous(buffer.cast(), length);
-            return request_or_status(|| receive(worker, sink, tag, tag_mask, call));
+            let sink = Sink::contiguous(bytes.as_ptr().cast(), bytes.len());
+            return request_or_status(|| {
+                worker.tag_receive(tag, tag_mask, sink, &call.tag_options())
+            });
         }
         receive_any(worker, buffer, count, tag, tag_mask, param)
     }

@@ -13,8 +13,7 @@ pub(crate) use model::seeded;
 use ucs::{Key, Result, Slab, Status, error};
 use uct::Sent;
 
-use self::posted::Posted;
-use self::queue::Place;
+use self::posted::{Cancellable, Posted};
 use self::unexpected::Unexpected;
 use crate::protocol::{Delivery, Envelope, Landing, Offered};
 use crate::request::{Request, RequestHandle};
@@ -70,6 +69,12 @@ pub(crate) struct Matching {
     claimed: Slab<(u64, Held)>,
 }
 
+impl Cancellable for (Sink, Request) {
+    fn set_ticket(&self, ticket: u64) {
+        self.1.set_ticket(ticket);
+    }
+}
+
 /// Names a message that a probe found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MessageHandle(pub NonZeroU64);
@@ -113,27 +118,36 @@ impl Worker {
         sink: Sink,
         options: &Options,
     ) -> Result<Started> {
-        if let Some(place) = self.matching.with(|matching| matching.unexpected.find(tag, mask)) {
-            return self.receive_unexpected(place, sink, *options);
+        if self.has_unexpected() || options.immediacy == Immediacy::Required {
+            return self.search_or_post(tag, mask, sink, *options);
         }
-        if options.immediacy == Immediacy::Required {
-            return Ok(Started::NOT_NOW);
-        }
+        self.post(tag, mask, sink, options)
+    }
+
+    /// Whether any message waits for a receive. If none does, [`Self::tag_receive`] only posts.
+    #[inline(always)]
+    pub fn has_unexpected(&self) -> bool {
+        self.matching.with(|matching| !matching.unexpected.is_empty())
+    }
+
+    #[inline(always)]
+    fn post(&self, tag: u64, mask: u64, sink: Sink, options: &Options) -> Result<Started> {
         let (request, started) = self.start_pending(options)?;
         self.matching.with(
             #[inline(always)]
-            |matching| {
-                matching.posted.post(tag, mask, |ticket| {
-                    request.set_ticket(ticket);
-                    (sink, request)
-                });
-            },
+            |matching| matching.posted.post(tag, mask, (sink, request)),
         );
         Ok(started)
     }
 
     #[inline(never)]
-    fn receive_unexpected(&self, place: Place, sink: Sink, options: Options) -> Result<Started> {
+    fn search_or_post(&self, tag: u64, mask: u64, sink: Sink, options: Options) -> Result<Started> {
+        let Some(place) = self.matching.with(|matching| matching.unexpected.find(tag, mask)) else {
+            return match options.immediacy {
+                Immediacy::Required => Ok(Started::NOT_NOW),
+                _ => self.post(tag, mask, sink, &options),
+            };
+        };
         let is_whole = |matching: &mut Matching| matching.unexpected.get(place).1.bytes().is_some();
         if options.immediacy == Immediacy::Required && !self.matching.with(is_whole) {
             return Ok(Started::NOT_NOW);
@@ -202,7 +216,7 @@ impl Worker {
         }
     }
 
-    pub(crate) fn cancel_receive(&self, handle: RequestHandle, ticket: u64) {
+    pub(crate) fn cancel_receive(&self, handle: RequestHandle, ticket: impl FnOnce() -> u64) {
         let cancelled = self.matching.with(|matching| {
             matching.posted.cancel(ticket, |(_, request)| request.has_handle(handle))
         });
@@ -216,16 +230,19 @@ impl Worker {
     pub(crate) fn on_tagged(&self, tag: u64, payload: &[u8]) {
         let posted = self.matching.with(
             #[inline(always)]
-            |matching| matching.posted.take(tag),
+            |matching| matching.posted.take_oldest(tag),
         );
         match posted {
             Some((sink, request)) => Landing::all_at_once(sink, request, tag, payload),
-            None => self.hold_whole(tag, payload),
+            None => self.search_or_hold(tag, payload),
         }
     }
 
     #[inline(never)]
-    fn hold_whole(&self, tag: u64, payload: &[u8]) {
+    fn search_or_hold(&self, tag: u64, payload: &[u8]) {
+        if let Some((sink, request)) = self.matching.with(|matching| matching.posted.take(tag)) {
+            return Landing::all_at_once(sink, request, tag, payload);
+        }
         let mut bytes = [0; TINY];
         let held = if let Some(room) = bytes.get_mut(..payload.len()) {
             ucs::copy::bytes(room, payload);

@@ -1,9 +1,12 @@
 //! Both queues against two plain lists that are searched from the front.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::posted::Posted;
+use super::posted::{Cancellable, Posted};
 use super::unexpected::Unexpected;
 
 pub(crate) fn seeded() -> ProptestConfig {
@@ -38,6 +41,14 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+struct Receive(usize, Rc<Cell<u64>>);
+
+impl Cancellable for Receive {
+    fn set_ticket(&self, ticket: u64) {
+        self.1.set(ticket);
+    }
+}
+
 fn take_first<T>(list: &mut Vec<T>, matches: impl Fn(&T) -> bool) -> Option<T> {
     list.iter().position(matches).map(|position| list.remove(position))
 }
@@ -55,7 +66,7 @@ proptest! {
             match step {
                 Step::Arrive { tag } => {
                     let expected = take_first(&mut receives, |(wanted, mask, _)| (wanted ^ tag) & mask == 0);
-                    prop_assert_eq!(posted.take(tag), expected.map(|receive| receive.2));
+                    prop_assert_eq!(posted.take(tag).map(|receive: Receive| receive.0), expected.map(|receive| receive.2));
                     if expected.is_none() {
                         unexpected.push(tag, id);
                         messages.push((tag, id));
@@ -65,10 +76,9 @@ proptest! {
                     let expected = take_first(&mut messages, |(sent, _)| (sent ^ tag) & mask == 0);
                     prop_assert_eq!(unexpected.find(tag, mask).map(|place| unexpected.remove(place)), expected);
                     if expected.is_none() {
-                        posted.post(tag, mask, |ticket| {
-                            tickets.push((ticket, id));
-                            id
-                        });
+                        let ticket = Rc::default();
+                        posted.post(tag, mask, Receive(id, Rc::clone(&ticket)));
+                        tickets.push((ticket, id));
                         receives.push((tag, mask, id));
                     }
                 }
@@ -78,9 +88,10 @@ proptest! {
                 }
                 Step::Cancel(_) if tickets.is_empty() => {}
                 Step::Cancel(which) => {
-                    let &(ticket, whose) = which.get(&tickets);
-                    let expected = take_first(&mut receives, |receive| receive.2 == whose);
-                    prop_assert_eq!(posted.cancel(ticket, |_| true), expected.map(|receive| receive.2));
+                    let (ticket, whose) = which.get(&tickets);
+                    let expected = take_first(&mut receives, |receive| receive.2 == *whose);
+                    let cancelled = posted.cancel(|| ticket.get(), |_| true).map(|receive| receive.0);
+                    prop_assert_eq!(cancelled, expected.map(|receive| receive.2));
                 }
             }
         }

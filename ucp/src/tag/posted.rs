@@ -1,14 +1,34 @@
 //! Receives that wait for a message. The oldest that matches wins, whatever its mask.
+//!
+//! Most messages match the oldest receive, which takes only a plain queue. The first that does not
+//! files every waiting receive in one that can be searched.
+
+use std::collections::VecDeque;
 
 use super::queue::{Index, Key, Place, Queue, Scan};
+
+pub(super) trait Cancellable {
+    /// Keeps what [`Posted::cancel`] finds the receive by.
+    fn set_ticket(&self, ticket: u64);
+}
 
 struct Receive<T> {
     key: Key,
     value: T,
 }
 
+impl<T> Receive<T> {
+    #[inline(always)]
+    fn matches(&self, tag: u64) -> bool {
+        tag & self.key.0 == self.key.1
+    }
+}
+
 pub(super) struct Posted<T> {
-    queue: Queue<Receive<T>>,
+    /// All newer than those that are filed.
+    fresh: VecDeque<Receive<T>>,
+    filed_count: usize,
+    filed: Queue<Receive<T>>,
     index: Index,
     /// The masks of the indexed receives, with how many have each. MPI uses at most four.
     masks: Vec<(u64, usize)>,
@@ -16,20 +36,33 @@ pub(super) struct Posted<T> {
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        Self { queue: Queue::default(), index: Index::default(), masks: Vec::new() }
+        let (fresh, filed_count, filed, index, masks) = Default::default();
+        Self { fresh, filed_count, filed, index, masks }
     }
 }
 
-impl<T> Posted<T> {
-    /// `make` is given the ticket that [`Self::cancel`] takes.
+impl<T: Cancellable> Posted<T> {
     #[inline(always)]
-    pub(super) fn post(&mut self, tag: u64, mask: u64, make: impl FnOnce(u64) -> T) {
-        self.queue.push(|ticket| Receive { key: (mask, tag & mask), value: make(ticket) });
+    pub(super) fn post(&mut self, tag: u64, mask: u64, value: T) {
+        self.fresh.push_back(Receive { key: (mask, tag & mask), value });
     }
 
+    /// The quick case of [`Self::take`]: `None` says nothing about the other receives.
     #[inline(always)]
+    pub(super) fn take_oldest(&mut self, tag: u64) -> Option<T> {
+        if self.filed_count != 0 || !self.fresh.front()?.matches(tag) {
+            return None;
+        }
+        self.fresh.pop_front().map(|receive| receive.value)
+    }
+
+    #[inline]
     pub(super) fn take(&mut self, tag: u64) -> Option<T> {
-        let place = match self.queue.scan(|receive| tag & receive.key.0 == receive.key.1) {
+        if self.filed_count == 0 && self.fresh.front()?.matches(tag) {
+            return self.take_oldest(tag);
+        }
+        self.file_all();
+        let place = match self.filed.scan(|receive| receive.matches(tag)) {
             Scan::Found(place) => place,
             Scan::Absent => return None,
             Scan::Deeper => self.look_up(tag)?,
@@ -37,15 +70,31 @@ impl<T> Posted<T> {
         Some(self.remove(place))
     }
 
-    /// Any number may be tried as a ticket, so `is_meant` has the last word.
-    pub(super) fn cancel(&mut self, ticket: u64, is_meant: impl FnOnce(&T) -> bool) -> Option<T> {
-        let place = self.queue.find_ticket(ticket)?;
-        is_meant(&self.queue.get(place).value).then(|| self.remove(place))
+    /// A receive has its ticket only once it is filed, so `ticket` is asked after that. Any number
+    /// may be tried as one, so `is_meant` has the last word.
+    pub(super) fn cancel(
+        &mut self,
+        ticket: impl FnOnce() -> u64,
+        is_meant: impl FnOnce(&T) -> bool,
+    ) -> Option<T> {
+        self.file_all();
+        let place = self.filed.find_ticket(ticket())?;
+        is_meant(&self.filed.get(place).value).then(|| self.remove(place))
+    }
+
+    fn file_all(&mut self) {
+        self.filed_count += self.fresh.len();
+        while let Some(receive) = self.fresh.pop_front() {
+            self.filed.push(|ticket| {
+                receive.value.set_ticket(ticket);
+                receive
+            });
+        }
     }
 
     #[inline(never)]
     fn look_up(&mut self, tag: u64) -> Option<Place> {
-        self.index.catch_up(&self.queue, |receive| {
+        self.index.catch_up(&self.filed, |receive| {
             match self.masks.iter_mut().find(|(mask, _)| *mask == receive.key.0) {
                 Some((_, count)) => *count += 1,
                 None => self.masks.push((receive.key.0, 1)),
@@ -54,24 +103,19 @@ impl<T> Posted<T> {
         });
         let firsts =
             self.masks.iter().filter_map(|&(mask, _)| self.index.first((mask, tag & mask)));
-        firsts.min_by_key(|place| self.queue.serial(*place))
+        firsts.min_by_key(|place| self.filed.serial(*place))
     }
 
-    #[inline(always)]
     fn remove(&mut self, place: Place) -> T {
-        if self.index.covers(&self.queue, place) {
-            self.unindex(place);
+        if self.index.covers(&self.filed, place) {
+            let key = self.filed.get(place).key;
+            self.index.forget(key, place);
+            self.masks.retain_mut(|(mask, count)| {
+                *count -= usize::from(*mask == key.0);
+                *count > 0
+            });
         }
-        self.queue.remove(place).value
-    }
-
-    #[inline(never)]
-    fn unindex(&mut self, place: Place) {
-        let key = self.queue.get(place).key;
-        self.index.forget(key, place);
-        self.masks.retain_mut(|(mask, count)| {
-            *count -= usize::from(*mask == key.0);
-            *count > 0
-        });
+        self.filed_count -= 1;
+        self.filed.remove(place).value
     }
 }

@@ -6,6 +6,7 @@ use super::queue::{Index, Place, Queue, Scan};
 const MAX_INDEXES: usize = 4;
 
 pub(super) struct Unexpected<T> {
+    count: usize,
     queue: Queue<(u64, T)>,
     /// By mask, the most recently made last.
     indexes: Vec<(u64, Index)>,
@@ -13,13 +14,19 @@ pub(super) struct Unexpected<T> {
 
 impl<T> Default for Unexpected<T> {
     fn default() -> Self {
-        Self { queue: Queue::default(), indexes: Vec::new() }
+        Self { count: 0, queue: Queue::default(), indexes: Vec::new() }
     }
 }
 
 impl<T> Unexpected<T> {
     #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    #[inline(always)]
     pub(super) fn push(&mut self, tag: u64, message: T) {
+        self.count += 1;
         self.queue.push(|_| (tag, message));
     }
 
@@ -44,6 +51,7 @@ impl<T> Unexpected<T> {
                 index.forget((*mask, self.queue.get(place).0 & *mask), place);
             }
         }
+        self.count -= 1;
         self.queue.remove(place)
     }
 

@@ -40,15 +40,15 @@ impl Worker {
         if self.progressing.replace(true) {
             return 0;
         }
-        let events = Events::new(Dispatch::of(self));
-        let mut count = self.progress_connections();
-        for port in self.ports.iter().filter(|port| port.iface.wants_progress()) {
-            count += port.iface.progress(&events);
-        }
         let (turns_left, look) = self.clock.turns_left.get().overflowing_sub(1);
         self.clock.turns_left.set(turns_left);
         if look {
             self.look_at_clock();
+        }
+        let mut count = self.progress_connections();
+        // The fastest come last, so that little stands between their messages and the caller.
+        for port in self.ports.iter().rev().filter(|port| port.iface.wants_progress()) {
+            count += port.iface.progress(&Events::new(Dispatch::of(self)));
         }
         if self.has_chores.get() {
             count += self.do_chores();

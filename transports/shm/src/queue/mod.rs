@@ -4,6 +4,7 @@
 mod inbox;
 #[cfg(all(test, loom))]
 mod models;
+mod prefetch;
 mod receiver;
 mod ring;
 mod sender;

@@ -17,11 +17,13 @@ const TURNS_PER_SWEEP: u32 = scaled(1024, 1) as u32;
 /// Polling this few rings costs less than a doorbell.
 const NEVER_PARKED: u32 = scaled(2, 0) as u32;
 /// The most messages taken from one ring in a turn, so that no sender starves another.
-const BURST: u32 = scaled(16, 2) as u32;
+const BURST: u32 = scaled(8, 2) as u32;
 
 #[derive(Default)]
 pub(crate) struct Receiver {
     turns: Cell<u32>,
+    /// The last turn that found a message in a private ring.
+    busy_turn: Cell<u32>,
     /// Private rings polled on each turn, one bit each.
     polled: Cell<u32>,
     /// Private rings whose marker has been read.
@@ -53,7 +55,31 @@ impl Receiver {
         if rest == 0 && !self.has_rarer_work(inbox) {
             return 0;
         }
+        // After an idle turn, a message is most likely alone, and its answer is waited for. A look
+        // at the next slot would only put a cache miss before that.
+        if rest != 0
+            && self.busy_turn.replace(self.turns.get()).wrapping_add(1) != self.turns.get()
+            && !self.has_rarer_work(inbox)
+        {
+            return self.take_one(
+                inbox,
+                rest.trailing_zeros() as usize % PRIVATE_RINGS,
+                deliver,
+                ring_bell,
+            );
+        }
         self.work(inbox, rest, deliver, ring_bell)
+    }
+
+    #[inline(never)]
+    fn take_one(
+        &self,
+        inbox: &Inbox,
+        index: usize,
+        deliver: impl Fn(u8, &[u8]),
+        ring_bell: impl Fn(u64),
+    ) -> u32 {
+        self.take(inbox, &self.private[index], &inbox.private[index], &deliver, &ring_bell).into()
     }
 
     #[inline(always)]
@@ -97,19 +123,38 @@ impl Receiver {
         ring_bell: &impl Fn(u64),
     ) -> u32 {
         let mut count = 0;
-        while count < BURST
-            && reader.pop(ring, |label, payload| match label {
-                Label::Message(id) => deliver(id, payload),
-                Label::Marker => self.join(payload),
-            })
-        {
+        while count < BURST && self.take(inbox, reader, ring, deliver, ring_bell) {
             count += 1;
-            if reader.owes_a_batch() {
-                reader.return_space(ring);
-                inbox.waiters.wake_all(ring_bell);
-            }
+        }
+        if count == BURST {
+            reader.read_ahead(ring, 2 * BURST);
         }
         count
+    }
+
+    #[inline(always)]
+    fn take(
+        &self,
+        inbox: &Inbox,
+        reader: &Reader,
+        ring: &Ring,
+        deliver: &impl Fn(u8, &[u8]),
+        ring_bell: &impl Fn(u64),
+    ) -> bool {
+        let taken = reader.pop(ring, |label, payload| match label {
+            Label::Message(id) => deliver(id, payload),
+            Label::Marker => self.join(payload),
+        });
+        if taken && reader.owes_a_batch() {
+            Self::return_space(inbox, reader, ring, ring_bell);
+        }
+        taken
+    }
+
+    #[inline(never)]
+    fn return_space(inbox: &Inbox, reader: &Reader, ring: &Ring, ring_bell: &impl Fn(u64)) {
+        reader.return_space(ring);
+        inbox.waiters.wake_all(ring_bell);
     }
 
     #[cold]

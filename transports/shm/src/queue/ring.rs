@@ -9,8 +9,8 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::scaled;
 use super::sync::{Apart, AtomicU64, Bytes, LINE};
+use super::{prefetch, scaled};
 
 pub(super) const SLOTS: usize = scaled(256, 2);
 const BULK_LINES: usize = scaled(4096, 4);
@@ -22,6 +22,9 @@ pub(crate) const MAX_MESSAGE: usize = scaled(32 << 10, 2 * LINE);
 /// The reader returns space in batches this large, so that the two sides rarely share a line.
 const SLOT_BATCH: u32 = SLOTS.div_ceil(4) as u32;
 const LINE_BATCH: u32 = BULK_LINES.div_ceil(8) as u32;
+
+/// A writer asks for the slot this far on, so that a burst does not wait for each line in turn.
+const WRITE_AHEAD: u32 = 8;
 
 // Space not yet returned, and the end of the buffer that a message skips, still leave it room.
 const _: () = assert!(LINE_BATCH as usize - 1 + 2 * MAX_MESSAGE / LINE - 1 <= BULK_LINES);
@@ -42,6 +45,11 @@ impl Cursor {
 
     fn to_bits(self) -> u64 {
         u64::from(self.lines) << 32 | u64::from(self.slots)
+    }
+
+    #[inline]
+    fn ahead(self, slots: u32) -> Self {
+        Self { slots: self.slots.wrapping_add(slots), ..self }
     }
 
     /// The tail after a message of `length` bytes, whose payload never wraps around.
@@ -231,6 +239,9 @@ impl Writer {
         (capacity <= INLINE && in_use < SLOTS as u32).then(|| {
             let end = start.after(capacity);
             self.tail.set(end);
+            if in_use + WRITE_AHEAD < SLOTS as u32 {
+                prefetch::for_writing(ring.slot(start.ahead(WRITE_AHEAD)));
+            }
             Reservation { ring, start, end, capacity }
         })
     }
@@ -309,6 +320,12 @@ impl Reader {
         }
         self.next.set(end);
         true
+    }
+
+    /// Starts to fetch the next slots, for a reader that has fallen behind.
+    #[inline]
+    pub(super) fn read_ahead(&self, ring: &Ring, slots: u32) {
+        (0..slots).for_each(|slot| prefetch::for_reading(ring.slot(self.next.get().ahead(slot))));
     }
 
     #[inline]
