@@ -286,6 +286,16 @@ impl Sink {
         self.0.bytes().map(|bytes| unsafe { &mut *bytes })
     }
 
+    /// Copies a whole message, if the buffer is contiguous and large enough.
+    #[inline(always)]
+    pub(crate) fn fill_plain(&mut self, bytes: &[u8]) -> bool {
+        let Some(room) = self.as_bytes().and_then(|room| room.get_mut(..bytes.len())) else {
+            return false;
+        };
+        ucs::copy::bytes(room, bytes);
+        true
+    }
+
     /// Copies `bytes`, which must fit, to `offset`. Only a generic datatype can fail.
     #[inline(always)]
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) -> Status {

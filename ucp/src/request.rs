@@ -171,8 +171,8 @@ impl RequestHandle {
 
     #[inline]
     fn header_ptr(self) -> *mut Header {
-        let behind = |address: usize| (address - size_of::<Header>()) & !(align_of::<Header>() - 1);
-        self.as_ptr().map_addr(behind).cast()
+        let behind = self.as_ptr().expose_provenance() - size_of::<Header>();
+        ptr::with_exposed_provenance_mut(behind & !(align_of::<Header>() - 1))
     }
 
     /// # Safety
@@ -290,17 +290,25 @@ impl Request {
     /// Runs user code.
     #[inline(always)]
     pub(crate) fn complete(self, outcome: Outcome) {
-        // SAFETY: a request in progress is not freed. Once the status is out, its owner may free
-        // it at any moment, so everything is read first.
+        // SAFETY: a request in progress is not freed.
+        let header = unsafe { self.0.header() };
+        header.info.set(outcome.info);
+        if matches!(header.callback.get(), Callback::None) && !header.abandoned.get() {
+            return header.status.store(outcome.status.0, Release);
+        }
+        self.complete_and_notify(outcome.status);
+    }
+
+    #[inline(never)]
+    fn complete_and_notify(self, status: Status) {
+        // SAFETY: as in `complete`. Once the status is out, the request's owner may free it at any
+        // moment, so everything is read first.
         unsafe {
             let header = self.0.header();
             let (callback, user_data) = (header.callback.get(), header.user_data.get());
-            let abandoned = header.abandoned.get();
-            header.info.set(outcome.info);
-            header.status.store(outcome.status.0, Release);
-            if !matches!(callback, Callback::None) {
-                self.0.notify(callback, user_data, outcome);
-            }
+            let (abandoned, info) = (header.abandoned.get(), header.info.get());
+            header.status.store(status.0, Release);
+            self.0.notify(callback, user_data, Outcome { status, info });
             if abandoned {
                 self.0.recycle();
             }

@@ -4,6 +4,9 @@
 /// Bytes a second that one core is assumed to copy, in cost estimates.
 pub const BANDWIDTH: f64 = 20e9;
 
+/// The longest copy that makes no call.
+pub const INLINE: usize = 64;
+
 /// Like [`slice::copy_from_slice`].
 #[inline(always)]
 pub fn bytes(into: &mut [u8], from: &[u8]) {
@@ -25,7 +28,7 @@ pub unsafe fn overlapping(from: *const u8, into: *mut u8, length: usize) {
             return whole::<u64>(from, into);
         }
         match length {
-            65.. => std::ptr::copy(from, into, length),
+            _ if length > INLINE => std::ptr::copy(from, into, length),
             33.. => both_ends::<[u128; 2]>(from, into, length),
             17.. => both_ends::<u128>(from, into, length),
             8.. => both_ends::<u64>(from, into, length),

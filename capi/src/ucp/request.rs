@@ -45,11 +45,22 @@ unsafe fn test(request: *mut c_void, keep: impl FnOnce(Outcome)) -> Status {
 #[inline(always)]
 #[track_caller]
 unsafe fn under_lock(request: *mut c_void, work: unsafe fn(RequestHandle)) {
+    #[inline(never)]
+    unsafe fn with_lock(request: RequestHandle, work: unsafe fn(RequestHandle)) {
+        // SAFETY: the API's contract.
+        unsafe {
+            let _lock = request.worker().lock();
+            work(request);
+        }
+    }
     // SAFETY: the API's contract.
     boundary::void(|| unsafe {
         let request = handle_of(request)?;
-        let _lock = request.worker().lock();
-        work(request);
+        if request.worker().is_shared() {
+            with_lock(request, work)
+        } else {
+            work(request)
+        }
         Ok(())
     });
 }

@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::{Rc, Weak};
 use std::sync::atomic::AtomicU32;
@@ -15,6 +16,7 @@ use crate::segment::{Backing, Reference};
 pub(crate) struct Home<B: Backing> {
     pub(crate) bell: Bell,
     pub(crate) may_sleep: bool,
+    pub(crate) sends_since_poll: Cell<u32>,
     /// The routes that have refused a send since they were last seen to have room.
     pub(crate) blocked: Lent<Vec<Weak<Route<B>>>>,
 }
@@ -31,7 +33,12 @@ impl<B: Backing> Iface<B> {
     pub(crate) fn new(host: u64, may_sleep: bool) -> Result<Self> {
         let bell = Bell::new()?;
         let (mailbox, address) = Mailbox::create(bell.id(), may_sleep)?;
-        let home = Rc::new(Home { bell, may_sleep, blocked: Lent::default() });
+        let home = Rc::new(Home {
+            bell,
+            may_sleep,
+            sends_since_poll: Cell::new(0),
+            blocked: Lent::default(),
+        });
         Ok(Self { mailbox, receiver: Receiver::default(), home, host, address })
     }
 }
@@ -64,6 +71,7 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
 
     #[inline]
     fn progress(&self, events: &Events<'_>) -> u32 {
+        self.home.sends_since_poll.set(0);
         let deliver = move |id, payload: &[u8]| events.message(id, payload);
         self.receiver.poll(&self.mailbox.inbox, deliver, move |sender| self.home.bell.ring(sender))
     }

@@ -39,9 +39,8 @@ impl Landing {
     #[inline(always)]
     pub(crate) fn all_at_once(mut sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
         let info = TagInfo { sender_tag, length: bytes.len() };
-        match sink.as_bytes().and_then(|room| room.get_mut(..bytes.len())) {
-            Some(room) => ucs::copy::bytes(room, bytes),
-            None => return Self::scatter_or_truncate(sink, request, sender_tag, bytes),
+        if !sink.fill_plain(bytes) {
+            return Self::scatter_or_truncate(sink, request, sender_tag, bytes);
         }
         drop(sink);
         request.complete(Outcome { status: Status::OK, info });

@@ -228,12 +228,22 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn on_tagged(&self, tag: u64, payload: &[u8]) {
-        let posted = self.matching.with(
+        // A plain buffer runs no user code, so it is filled where it is queued.
+        let filled = self.matching.with(
             #[inline(always)]
-            |matching| matching.posted.take_oldest(tag),
+            |matching| {
+                let fill = |(sink, _): &mut (Sink, Request)| {
+                    payload.len() <= ucs::copy::INLINE && sink.fill_plain(payload)
+                };
+                matching.posted.take_oldest(tag, fill).map(|(plain, request)| {
+                    std::mem::forget(plain);
+                    request
+                })
+            },
         );
-        match posted {
-            Some((sink, request)) => Landing::all_at_once(sink, request, tag, payload),
+        let info = TagInfo { sender_tag: tag, length: payload.len() };
+        match filled {
+            Some(request) => request.complete(Outcome { status: Status::OK, info }),
             None => self.search_or_hold(tag, payload),
         }
     }

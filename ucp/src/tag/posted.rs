@@ -47,19 +47,25 @@ impl<T: Cancellable> Posted<T> {
         self.fresh.push_back(Receive { key: (mask, tag & mask), value });
     }
 
-    /// The quick case of [`Self::take`]: `None` says nothing about the other receives.
+    /// The quick case of [`Self::take`], for an oldest receive that matches and that `suits`.
     #[inline(always)]
-    pub(super) fn take_oldest(&mut self, tag: u64) -> Option<T> {
-        if self.filed_count != 0 || !self.fresh.front()?.matches(tag) {
+    pub(super) fn take_oldest(
+        &mut self,
+        tag: u64,
+        suits: impl FnOnce(&mut T) -> bool,
+    ) -> Option<T> {
+        if self.filed_count != 0 {
             return None;
         }
-        self.fresh.pop_front().map(|receive| receive.value)
+        let oldest =
+            self.fresh.pop_front_if(|oldest| oldest.matches(tag) && suits(&mut oldest.value));
+        oldest.map(|receive| receive.value)
     }
 
     #[inline]
     pub(super) fn take(&mut self, tag: u64) -> Option<T> {
         if self.filed_count == 0 && self.fresh.front()?.matches(tag) {
-            return self.take_oldest(tag);
+            return self.take_oldest(tag, |_| true);
         }
         self.file_all();
         let place = match self.filed.scan(|receive| receive.matches(tag)) {

@@ -24,7 +24,7 @@ fn try_send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) -> bool {
 
 fn send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) {
     let word = u64::from_ne_bytes([id; 8]);
-    while !(length == 8 && sender.send_small(inbox, id, word, &[])
+    while !(length == 8 && sender.send_small(inbox, id, word, &[], &Default::default())
         || try_send(sender, inbox, id, length))
     {
         thread::yield_now();

@@ -23,7 +23,6 @@ pub(crate) const MAX_MESSAGE: usize = scaled(32 << 10, 2 * LINE);
 const SLOT_BATCH: u32 = SLOTS.div_ceil(4) as u32;
 const LINE_BATCH: u32 = BULK_LINES.div_ceil(8) as u32;
 
-/// A writer asks for the slot this far on, so that a burst does not wait for each line in turn.
 const WRITE_AHEAD: u32 = 8;
 
 // Space not yet returned, and the end of the buffer that a message skips, still leave it room.
@@ -239,11 +238,23 @@ impl Writer {
         (capacity <= INLINE && in_use < SLOTS as u32).then(|| {
             let end = start.after(capacity);
             self.tail.set(end);
-            if in_use + WRITE_AHEAD < SLOTS as u32 {
-                prefetch::for_writing(ring.slot(start.ahead(WRITE_AHEAD)));
-            }
             Reservation { ring, start, end, capacity }
         })
+    }
+
+    /// Asks for free slots further on, so that a burst does not wait for each line in turn: for
+    /// all of them at its start, and for one more after that.
+    #[inline(always)]
+    pub(super) fn write_ahead(&self, ring: &Ring, burst_starts: bool) {
+        let tail = self.tail.get();
+        if tail.ahead(WRITE_AHEAD).slots.wrapping_sub(self.known_head.get().slots) > SLOTS as u32 {
+            return;
+        }
+        if burst_starts {
+            (0..WRITE_AHEAD - 1)
+                .for_each(|slot| prefetch::for_writing(ring.slot(tail.ahead(slot))));
+        }
+        prefetch::for_writing(ring.slot(tail.ahead(WRITE_AHEAD - 1)));
     }
 
     pub(super) fn has_room_alone(&self, ring: &Ring, capacity: usize) -> bool {

@@ -41,8 +41,16 @@ impl Sender {
     }
 
     /// The commonest send, with nothing that needs a call. False leaves it to [`Self::send`].
+    /// `since_poll` counts such sends since the caller last polled its own inbox.
     #[inline(always)]
-    pub(crate) fn send_small(&self, inbox: &Inbox, id: u8, header: u64, payload: &[u8]) -> bool {
+    pub(crate) fn send_small(
+        &self,
+        inbox: &Inbox,
+        id: u8,
+        header: u64,
+        payload: &[u8],
+        since_poll: &Cell<u32>,
+    ) -> bool {
         let Some(index) = self.private.get() else { return false };
         let index = usize::from(index) % PRIVATE_RINGS;
         let length = size_of::<u64>() + payload.len();
@@ -54,6 +62,11 @@ impl Sender {
             #[inline(always)]
             |room| uct::transport::pack_short(room, header, payload),
         );
+        // For a lone message it would only take a line that the reader is about to poll.
+        let earlier = since_poll.replace(since_poll.get().saturating_add(1));
+        if earlier > 0 {
+            self.writer.write_ahead(&inbox.private[index], earlier == 1);
+        }
         inbox.ring_if_parked(index);
         true
     }
