@@ -98,8 +98,7 @@ impl<B: Backing> Ep<B> {
 impl<B: Backing> uct::transport::Ep for Ep<B> {
     #[inline(always)]
     fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
-        let since_poll = &self.0.home.sends_since_poll;
-        match self.0.sender.send_small(&self.0.peer.inbox, id, header, payload, since_poll) {
+        match self.0.sender.send_small(&self.0.peer.inbox, id, header, payload, &self.0.home.pace) {
             true => self.sent(),
             false => self.send_short_slowly(id, header, payload),
         }

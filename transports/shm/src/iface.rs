@@ -1,4 +1,3 @@
-use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::{Rc, Weak};
 use std::sync::atomic::AtomicU32;
@@ -9,14 +8,14 @@ use uct::{Capabilities, Cost, Events, Handler, IfaceAttr};
 use crate::bell::Bell;
 use crate::ep::{Ep, Route};
 use crate::mailbox::Mailbox;
-use crate::queue::{INLINE, MAX_MESSAGE, Receiver};
+use crate::queue::{INLINE, MAX_MESSAGE, Pace, Receiver};
 use crate::segment::{Backing, Reference};
 
 /// What an iface shares with its endpoints.
 pub(crate) struct Home<B: Backing> {
     pub(crate) bell: Bell,
     pub(crate) may_sleep: bool,
-    pub(crate) sends_since_poll: Cell<u32>,
+    pub(crate) pace: Pace,
     /// The routes that have refused a send since they were last seen to have room.
     pub(crate) blocked: Lent<Vec<Weak<Route<B>>>>,
 }
@@ -33,12 +32,8 @@ impl<B: Backing> Iface<B> {
     pub(crate) fn new(host: u64, may_sleep: bool) -> Result<Self> {
         let bell = Bell::new()?;
         let (mailbox, address) = Mailbox::create(bell.id(), may_sleep)?;
-        let home = Rc::new(Home {
-            bell,
-            may_sleep,
-            sends_since_poll: Cell::new(0),
-            blocked: Lent::default(),
-        });
+        let home =
+            Rc::new(Home { bell, may_sleep, pace: Pace::default(), blocked: Lent::default() });
         Ok(Self { mailbox, receiver: Receiver::default(), home, host, address })
     }
 }
@@ -71,9 +66,10 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
 
     #[inline]
     fn progress(&self, events: &Events<'_>) -> u32 {
-        self.home.sends_since_poll.set(0);
         let deliver = move |id, payload: &[u8]| events.message(id, payload);
-        self.receiver.poll(&self.mailbox.inbox, deliver, move |sender| self.home.bell.ring(sender))
+        self.receiver.poll(&self.mailbox.inbox, &self.home.pace, deliver, move |sender| {
+            self.home.bell.ring(sender)
+        })
     }
 
     fn event_fd(&self) -> Option<BorrowedFd<'_>> {

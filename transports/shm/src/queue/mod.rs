@@ -4,6 +4,7 @@
 mod inbox;
 #[cfg(all(test, loom))]
 mod models;
+mod pace;
 mod prefetch;
 mod receiver;
 mod ring;
@@ -11,6 +12,7 @@ mod sender;
 mod sync;
 
 pub(crate) use inbox::Inbox;
+pub(crate) use pace::Pace;
 pub(crate) use receiver::Receiver;
 pub(crate) use ring::{INLINE, MAX_MESSAGE};
 pub(crate) use sender::Sender;

@@ -43,7 +43,7 @@ impl Listener {
             assert!(payload.iter().all(|byte| *byte == id));
             self.heard.borrow_mut().push((id, payload.len()));
         };
-        self.receiver.poll(inbox, deliver, ring_bell)
+        self.receiver.poll(inbox, &Default::default(), deliver, ring_bell)
     }
 
     fn hear(&self, inbox: &Inbox, count: usize) -> Vec<(u8, usize)> {

@@ -2,23 +2,23 @@
 #![allow(unsafe_code)]
 
 macro_rules! hint {
-    ($place:expr, $x86:literal, $arm:literal) => {
+    ($address:expr, $x86:literal, $arm:literal) => {
         // SAFETY: a prefetch has no effect that a program can see.
         unsafe {
             #[cfg(target_arch = "x86_64")]
-            std::arch::asm!($x86, in(reg) $place, options(nostack, readonly, preserves_flags));
+            std::arch::asm!($x86, in(reg) $address, options(nostack, readonly, preserves_flags));
             #[cfg(target_arch = "aarch64")]
-            std::arch::asm!($arm, in(reg) $place, options(nostack, readonly, preserves_flags));
+            std::arch::asm!($arm, in(reg) $address, options(nostack, readonly, preserves_flags));
         }
     };
 }
 
 #[inline(always)]
-pub(super) fn for_reading<T>(place: &T) {
-    hint!(std::ptr::from_ref(place), "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
+pub(super) fn for_reading(address: usize) {
+    hint!(address, "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
 }
 
 #[inline(always)]
-pub(super) fn for_writing<T>(place: &T) {
-    hint!(std::ptr::from_ref(place), "prefetchw [{}]", "prfm pstl1keep, [{}]");
+pub(super) fn for_writing(address: usize) {
+    hint!(address, "prefetchw [{}]", "prfm pstl1keep, [{}]");
 }

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::inbox::{Inbox, PRIVATE_RINGS};
+use super::pace::Pace;
 use super::ring::{Label, Reader, Ring};
 use super::scaled;
 use super::sync::fence;
@@ -39,9 +40,11 @@ impl Receiver {
     pub(crate) fn poll(
         &self,
         inbox: &Inbox,
+        pace: &Pace,
         deliver: impl Fn(u8, &[u8]),
         ring_bell: impl Fn(u64),
     ) -> u32 {
+        pace.polled();
         // An idle turn calls nothing, and so saves no registers.
         self.turns.set(self.turns.get() + 1);
         let mut rest = self.polled.get();
@@ -61,6 +64,7 @@ impl Receiver {
             && self.busy_turn.replace(self.turns.get()).wrapping_add(1) != self.turns.get()
             && !self.has_rarer_work(inbox)
         {
+            pace.expect_answer();
             return self.take_one(
                 inbox,
                 rest.trailing_zeros() as usize % PRIVATE_RINGS,

@@ -155,6 +155,11 @@ impl Ring {
     }
 
     #[inline]
+    fn address(&self, at: Cursor) -> usize {
+        std::ptr::from_ref(self.slot(at)).addr()
+    }
+
+    #[inline]
     fn head(&self) -> Cursor {
         Cursor::from_bits(self.head.load(Acquire))
     }
@@ -242,6 +247,11 @@ impl Writer {
         })
     }
 
+    #[inline(always)]
+    pub(super) fn next_slot(&self, ring: &Ring) -> usize {
+        ring.address(self.tail.get())
+    }
+
     /// Asks for free slots further on, so that a burst does not wait for each line in turn: for
     /// all of them at its start, and for one more after that.
     #[inline(always)]
@@ -252,9 +262,9 @@ impl Writer {
         }
         if burst_starts {
             (0..WRITE_AHEAD - 1)
-                .for_each(|slot| prefetch::for_writing(ring.slot(tail.ahead(slot))));
+                .for_each(|slot| prefetch::for_writing(ring.address(tail.ahead(slot))));
         }
-        prefetch::for_writing(ring.slot(tail.ahead(WRITE_AHEAD - 1)));
+        prefetch::for_writing(ring.address(tail.ahead(WRITE_AHEAD - 1)));
     }
 
     pub(super) fn has_room_alone(&self, ring: &Ring, capacity: usize) -> bool {
@@ -336,7 +346,8 @@ impl Reader {
     /// Starts to fetch the next slots, for a reader that has fallen behind.
     #[inline]
     pub(super) fn read_ahead(&self, ring: &Ring, slots: u32) {
-        (0..slots).for_each(|slot| prefetch::for_reading(ring.slot(self.next.get().ahead(slot))));
+        (0..slots)
+            .for_each(|slot| prefetch::for_reading(ring.address(self.next.get().ahead(slot))));
     }
 
     #[inline]

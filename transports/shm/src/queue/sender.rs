@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::inbox::{Inbox, PRIVATE_RINGS};
+use super::pace::Pace;
 use super::ring::{Label, Writer};
 use super::scaled;
 use super::sync::fence;
@@ -41,7 +42,6 @@ impl Sender {
     }
 
     /// The commonest send, with nothing that needs a call. False leaves it to [`Self::send`].
-    /// `since_poll` counts such sends since the caller last polled its own inbox.
     #[inline(always)]
     pub(crate) fn send_small(
         &self,
@@ -49,7 +49,7 @@ impl Sender {
         id: u8,
         header: u64,
         payload: &[u8],
-        since_poll: &Cell<u32>,
+        pace: &Pace,
     ) -> bool {
         let Some(index) = self.private.get() else { return false };
         let index = usize::from(index) % PRIVATE_RINGS;
@@ -63,7 +63,7 @@ impl Sender {
             |room| uct::transport::pack_short(room, header, payload),
         );
         // For a lone message it would only take a line that the reader is about to poll.
-        let earlier = since_poll.replace(since_poll.get().saturating_add(1));
+        let earlier = pace.sent(self.writer.next_slot(&inbox.private[index]));
         if earlier > 0 {
             self.writer.write_ahead(&inbox.private[index], earlier == 1);
         }
