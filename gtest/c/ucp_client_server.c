@@ -188,6 +188,20 @@ CASE(ipv6_works_too)
     tear_down();
 }
 
+CASE(a_large_send_arrives_although_its_endpoint_is_closed_first)
+{
+    only_on_rucx();
+    set_up(AF_INET);
+    connect_pair();
+    struct message large = send_start(here->ep, 1, 4 * MIB, 2);
+    node_hang_up(here);
+    settle();
+    receive_finish(receive_start(there, 1, EXACT, 4 * MIB), 1, 4 * MIB, 2);
+    send_finish(large);
+    PROGRESS_UNTIL(server_failure.calls == 1);
+    tear_down();
+}
+
 CASE(sends_wait_until_the_server_accepts)
 {
     set_up(AF_INET);

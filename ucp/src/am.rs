@@ -84,7 +84,7 @@ pub struct AmSend<'a> {
 }
 
 impl Endpoint {
-    #[inline]
+    #[inline(always)]
     pub fn am_send(
         &self,
         message: AmSend<'_>,

@@ -150,6 +150,10 @@ impl Endpoint {
         Ok(())
     }
 
+    pub(crate) fn has_unread_stream(&self) -> bool {
+        self.stream.unread.with(|unread| !unread.is_empty())
+    }
+
     /// Ends the waiting receives, and says whether there were any.
     pub(crate) fn abort_stream(&self, status: Status) -> bool {
         let receives = self.stream.receives.purge();
@@ -178,7 +182,7 @@ impl Worker {
                 continue;
             }
             endpoint.stream.listed.set(false);
-            if endpoint.stream.unread.with(|unread| !unread.is_empty()) {
+            if endpoint.has_unread_stream() {
                 return Some(endpoint);
             }
         }

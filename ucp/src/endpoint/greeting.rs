@@ -116,6 +116,12 @@ impl Protocol for Greeting {
                     room.len()
                 })
             }
+            // It would end the connection before the peer could take those messages.
+            Self::Goodbye { .. }
+                if connected && !endpoint.worker().offers_of(endpoint).is_empty() =>
+            {
+                Sent::Full
+            }
             Self::Goodbye { aborted } => endpoint
                 .transmit_frame(&Frame::new(wire::Goodbye { from, aborted: aborted.into() })),
         };

@@ -22,7 +22,7 @@ pub(super) struct Health {
     expected: Cell<bool>,
     handler: Cell<Option<ErrorHandler>>,
     /// The failure to come, and the turns that have passed in silence.
-    doom: Cell<Option<Error>>,
+    doom: OnceCell<Error>,
     silent_turns: Cell<u32>,
     /// `None` if the peer has been heard since we last looked.
     silent_since: Cell<Option<Instant>>,
@@ -89,13 +89,15 @@ impl Endpoint {
 
     /// Fails the endpoint once the peer's last words have been heard.
     pub(crate) fn doom(&self, error: Error) {
-        let earlier = self.health.doom.take();
-        if earlier.is_none() && self.failure().is_none() {
+        if self.health.doom.set(error).is_ok() && self.failure().is_none() {
             self.heard_from();
             self.worker.doomed.push(self.share());
             self.worker.stay_awake();
         }
-        self.health.doom.set(earlier.or(Some(error)));
+    }
+
+    pub(crate) fn is_doomed(&self) -> bool {
+        self.health.doom.get().is_some()
     }
 
     /// Returns true when it has failed the endpoint.
@@ -108,7 +110,7 @@ impl Endpoint {
             return false;
         }
         self.peer_announced.set(false);
-        self.health.doom.take().into_iter().for_each(|error| self.fail(error));
+        self.health.doom.get().into_iter().for_each(|error| self.fail(error.clone()));
         true
     }
 

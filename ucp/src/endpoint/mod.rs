@@ -222,7 +222,8 @@ impl Endpoint {
 
     /// The caller must own a share, since this may drop the worker's.
     fn release_if_unused(&self) {
-        if self.held.get() || self.peer_announced.get() {
+        // Unread stream data waits for the user to make this side of the pair.
+        if self.held.get() || self.peer_announced.get() || self.has_unread_stream() {
             return;
         }
         self.worker.by_peer_name.with(|known| {

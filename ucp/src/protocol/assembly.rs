@@ -25,10 +25,15 @@ pub(crate) enum Assembly {
     },
 }
 
+/// [`Landing::append`] or [`Landing::append_piece`].
+type Land = fn(&mut Landing, &[u8]);
+
 /// An unexpected tagged message of several fragments.
 pub(crate) struct Arrival {
     bytes: Bytes,
     length: usize,
+    /// How a user's buffer would have taken the last of the bytes.
+    land: Land,
     /// Its sender while more is to come, or why no more will.
     rest: Result<Option<Rc<Endpoint>>, Status>,
 }
@@ -45,8 +50,12 @@ impl Endpoint {
     }
 
     pub(crate) fn assemble_aside(&self, length: usize) -> Result<Key> {
-        let arrival =
-            Arrival { bytes: self.worker().buffer(length)?, length, rest: Ok(Some(self.share())) };
+        let arrival = Arrival {
+            bytes: self.worker().buffer(length)?,
+            length,
+            land: Landing::append,
+            rest: Ok(Some(self.share())),
+        };
         let key = self.worker().arrivals.with(|arrivals| arrivals.insert(arrival));
         self.assembly.set(Assembly::Unmatched(key));
         Ok(key)
@@ -59,7 +68,7 @@ impl Endpoint {
     }
 
     /// `land` is how a user's buffer takes the bytes.
-    pub(crate) fn assemble(&self, bytes: &[u8], land: fn(&mut Landing, &[u8])) {
+    pub(crate) fn assemble(&self, bytes: &[u8], land: Land) {
         match self.assembly.take() {
             Assembly::None => {}
             Assembly::Matched(mut landing) => {
@@ -68,6 +77,7 @@ impl Endpoint {
             }
             Assembly::Unmatched(key) => self.worker().arrivals.with(|arrivals| {
                 let Some(arrival) = arrivals.get_mut(key) else { return };
+                arrival.land = land;
                 if extend(&mut arrival.bytes, bytes, arrival.length) {
                     arrival.rest = Ok(None);
                 } else {
@@ -119,7 +129,8 @@ impl Endpoint {
 impl Worker {
     /// Gives `landing` what has arrived of an unexpected message, and the rest as it comes.
     pub(crate) fn redirect_arrival(&self, key: Key, mut landing: Landing) {
-        let Some(Arrival { bytes, rest, .. }) = self.arrivals.with(|arrivals| arrivals.remove(key))
+        let Some(Arrival { bytes, land, rest, .. }) =
+            self.arrivals.with(|arrivals| arrivals.remove(key))
         else {
             return landing.fail(Status::CANCELED);
         };
@@ -131,7 +142,7 @@ impl Worker {
             }
             Ok(Some(sender)) => {
                 // Until the landing is in place, a fragment would have nowhere to go.
-                self.without_progress(|| landing.append_piece(&bytes));
+                self.without_progress(|| land(&mut landing, &bytes));
                 sender.assemble_into(landing);
             }
         }

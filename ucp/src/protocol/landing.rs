@@ -65,6 +65,10 @@ impl Landing {
 
     /// Takes the next bytes, which end where their sender ended a fragment.
     pub(crate) fn append(&mut self, bytes: &[u8]) {
+        if !self.split.is_empty() {
+            let held = std::mem::take(&mut self.split);
+            self.append(&held);
+        }
         let offset = self.arrived.min(self.sink.length());
         let wanted = self.end.min(self.sink.length()).saturating_sub(offset).min(bytes.len());
         self.arrived = self.arrived.saturating_add(bytes.len());
@@ -93,7 +97,7 @@ impl Landing {
         self.append(whole);
         split.extend_from_slice(tail);
         if self.arrived + split.len() >= self.end {
-            self.append(&split);
+            return self.append(&split);
         }
         self.split = split;
     }

@@ -36,6 +36,10 @@ impl Protocol for Barrier {
             self.flush.into_iter().for_each(|flush| endpoint.end_when_left(flush));
             return None;
         }
+        // An answer is on its way, and after a goodbye nobody would give another.
+        if rma.probes.with(|probes| probes.back().is_some_and(|(asked, _)| *asked >= self.writes)) {
+            return Some(self.into());
+        }
         let probe = wire::Flush { from: endpoint.name(), asker: endpoint.key().to_bits() };
         if endpoint.transmit_frame(&Frame::new(probe)) == Sent::Full {
             return Some(self.into());

@@ -1,5 +1,7 @@
 //! The side that carries out an emulated access, after checking it against the live registrations.
 
+use std::sync::atomic::{Ordering, fence};
+
 use ucs::{Error, Result, Status};
 use uct::{Sent, Window};
 use zerocopy::IntoBytes;
@@ -22,6 +24,8 @@ impl Worker {
 
     /// `bytes` are `offset` into the message's payload.
     pub(crate) fn on_put(&self, head: wire::Put, offset: usize, bytes: &[u8]) {
+        // The origin's fence is only the order of its messages, which other threads must see too.
+        fence(Ordering::Release);
         let address = head.address.wrapping_add(offset as u64);
         if let Err(error) =
             self.access(head.region, Access::WRITE, |window| window.put(address, bytes))

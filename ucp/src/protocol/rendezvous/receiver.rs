@@ -194,18 +194,20 @@ impl Receive {
                     .fill_from_back(READ_CHUNK, |room, offset| from.read(&lane, room, offset))
                     .map(|()| Watch::Read)
             }),
-            Way::Split(split) => {
-                Some(split.take_turn(landing, false).and_then(|turn| match turn {
-                    Turn::Waiting { alive: false } if sender_is_idle() => {
+            Way::Split(split) => Some(split.take_turn(landing, false).and_then(|turn| {
+                if matches!(turn, Turn::Copied | Turn::Advanced)
+                    || matches!(turn, Turn::Held) && !endpoint.is_doomed()
+                {
+                    endpoint.heard_from();
+                }
+                match turn {
+                    Turn::Copied => Ok(Watch::Read),
+                    Turn::Idle if sender_is_idle() => {
                         split.take_turn(landing, true).map(|_| Watch::Read)
                     }
-                    Turn::Waiting { alive: false } => Ok(Watch::Waited),
-                    Turn::Waiting { alive: true } | Turn::Copied => {
-                        endpoint.heard_from();
-                        Ok(if matches!(turn, Turn::Copied) { Watch::Read } else { Watch::Waited })
-                    }
-                }))
-            }
+                    _ => Ok(Watch::Waited),
+                }
+            })),
         };
         match read {
             Some(Ok(watch)) => return watch,

@@ -129,14 +129,18 @@ impl Worker {
         }
     }
 
-    /// Fails an endpoint's offers, and says whether there were any.
-    pub(crate) fn fail_offers(&self, endpoint: &Endpoint, status: Status) -> bool {
+    pub(crate) fn offers_of(&self, endpoint: &Endpoint) -> Vec<Key> {
         let is_its = |offer: &Option<OpenOffer>| {
             offer.as_ref().is_some_and(|offer| offer.endpoint.is(endpoint))
         };
-        let keys = self.offers.with(|offers| {
-            Vec::from_iter(offers.iter().filter(|(_, offer)| is_its(offer)).map(|(key, _)| key))
-        });
+        self.offers.with(|offers| {
+            offers.iter().filter(|(_, offer)| is_its(offer)).map(|(key, _)| key).collect()
+        })
+    }
+
+    /// Fails an endpoint's offers, and says whether there were any.
+    pub(crate) fn fail_offers(&self, endpoint: &Endpoint, status: Status) -> bool {
+        let keys = self.offers_of(endpoint);
         keys.iter().for_each(|key| self.close_offer(*key, status));
         !keys.is_empty()
     }

@@ -41,10 +41,11 @@ pub(super) struct Split {
 
 pub(super) enum Turn {
     Copied,
-    /// The rest is the sender's. Says whether it has shown a sign of life.
-    Waiting {
-        alive: bool,
-    },
+    /// The sender has claimed or written something since we last looked.
+    Advanced,
+    /// It holds the same claim as then: it is copying, stopped or dead.
+    Held,
+    Idle,
 }
 
 impl Split {
@@ -110,8 +111,12 @@ impl Split {
             landing.mark_whole();
         }
         let changed = std::mem::replace(&mut self.last_seen, state) != state;
-        let alive = changed || state.is_some_and(|state| state.writing);
-        Ok(if claimed.is_some() { Turn::Copied } else { Turn::Waiting { alive } })
+        Ok(match state {
+            _ if claimed.is_some() => Turn::Copied,
+            _ if changed => Turn::Advanced,
+            Some(State { writing: true, .. }) => Turn::Held,
+            _ => Turn::Idle,
+        })
     }
 }
 

@@ -1,0 +1,149 @@
+/* Large messages between two processes, when one of them computes, loses a right, or dies. */
+#include "fixture.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+/* One that is pushed, one that is split, and one with several claims for each side. */
+static const size_t SIZES[] = {60 * KIB + 1, 300 * KIB + 5, 5 * MIB + 3};
+
+static void only_with_direct_copies(void)
+{
+    only_on_rucx();
+    const char *transports = getenv("UCX_TLS");
+    if (transports != NULL && strstr(transports, "cma") == NULL) {
+        check_skip("these transports make no direct copies");
+    }
+}
+
+static void send_all(void)
+{
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
+        send_finish(send_start(here->ep, i, SIZES[i], i));
+    }
+}
+
+static void receive_all(void)
+{
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
+        receive_finish(receive_start(here, i, EXACT, SIZES[i]), i, SIZES[i], i);
+    }
+}
+
+static void send_and_compute(void)
+{
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
+        struct message message = send_start(here->ep, i, SIZES[i], i);
+        channel_sleep();
+        free(channel_read());
+        send_finish(message);
+    }
+}
+
+static void receive_alone(void)
+{
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
+        receive_finish(receive_start(here, i, EXACT, SIZES[i]), i, SIZES[i], i);
+        channel_write("", 1);
+    }
+}
+
+CASE(a_receive_finishes_while_its_sender_computes)
+{
+    only_with_direct_copies();
+    forked_run(TAG, receive_alone, send_and_compute);
+}
+
+static void forbid(unsigned call)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT_OF(steps), steps};
+    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+}
+
+static void receive_and_lose_reading(void)
+{
+    receive_all();
+    forbid(SYS_process_vm_readv);
+    receive_all();
+}
+
+static void send_and_lose_writing(void)
+{
+    send_all();
+    forbid(SYS_process_vm_writev);
+    send_all();
+}
+
+static void send_twice(void)
+{
+    send_all();
+    send_all();
+}
+
+CASE(messages_arrive_after_the_receiver_is_forbidden_to_read)
+{
+    only_with_direct_copies();
+    forked_run(TAG, receive_and_lose_reading, send_twice);
+}
+
+CASE(messages_arrive_after_both_sides_are_forbidden_to_copy)
+{
+    only_with_direct_copies();
+    forked_run(TAG, receive_and_lose_reading, send_and_lose_writing);
+}
+
+CASE(a_killed_peer_fails_what_waits_for_it)
+{
+    only_on_rucx();
+    pid_t child = forked_start();
+    forked_connect(TAG);
+    if (child == 0) {
+        receive_all();
+        channel_barrier();
+        pause();
+    }
+    send_all();
+    channel_barrier();
+    struct message unmatched = send_start(here->ep, 9, 5 * MIB, 0);
+    check_expect_log("endpoint to worker");
+    CHECK_EQ(kill(child, SIGKILL), 0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
+    CHECK_STATUS(finish(unmatched.request), UCS_ERR_CONNECTION_RESET);
+    free(unmatched.buffer);
+    node_close(here);
+}
+
+/* The kill falls wherever it may, often inside one of the sender's copies. */
+CASE(a_sender_killed_in_mid_copy_fails_the_receive)
+{
+    only_with_direct_copies();
+    const size_t size = 32 * MIB;
+    pid_t child = forked_start();
+    forked_connect(TAG);
+    char *buffer = pattern_new(size, 0);
+    while (child == 0) {
+        COMPLETE(ucp_tag_send_nbx(here->ep, buffer, size, 1, PLAIN));
+    }
+    COMPLETE(ucp_tag_recv_nbx(here->worker, buffer, size, 1, EXACT, PLAIN));
+    await_unexpected(here, 1);
+    check_expect_log("endpoint to worker");
+    ucs_status_ptr_t request = ucp_tag_recv_nbx(here->worker, buffer, size, 1, EXACT, PLAIN);
+    usleep(500);
+    CHECK_EQ(kill(child, SIGKILL), 0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
+    CHECK_STATUS(finish(request), UCS_ERR_CONNECTION_RESET);
+    free(buffer);
+    node_close(here);
+}
