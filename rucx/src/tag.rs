@@ -29,9 +29,12 @@ impl Endpoint {
     /// a large one is after the peer has received it.
     #[inline(always)]
     pub fn tag_send<B: Buffer>(&self, tag: u64, buffer: B) -> Operation<Sending<B>> {
-        Operation::send(self.origin(), buffer, |source, options| {
-            self.engine.tag_send(tag, source, options)
-        })
+        Operation::send(
+            self.origin(),
+            buffer,
+            #[inline(always)]
+            |source, options| self.engine.tag_send(tag, source, options),
+        )
     }
 
     /// As [`Self::tag_send`], but never ends before the message has matched a receive.
@@ -61,9 +64,12 @@ impl Worker {
         buffer: B,
     ) -> Operation<Receiving<B>> {
         let Selector { tag, mask } = selector.into();
-        Operation::receive(self.origin(), buffer, |sink, options| {
-            self.engine().tag_receive(tag, mask, sink, options)
-        })
+        Operation::receive(
+            self.origin(),
+            buffer,
+            #[inline(always)]
+            |sink, options| self.engine().tag_receive(tag, mask, sink, options),
+        )
     }
 
     /// Receives a message that has already arrived in one piece, as a large one never does.

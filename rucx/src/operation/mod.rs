@@ -64,11 +64,16 @@ impl<B: Buffer> Operation<Sending<B>> {
         buffer: B,
         start: impl FnOnce(Source, &Options) -> Result<Started>,
     ) -> Self {
-        Self::start(origin, Sending(buffer), |Sending(buffer), options| {
-            let bytes = buffer.bytes();
-            // SAFETY: the bytes stay put, and nobody gets the buffer until the engine is done.
-            start(unsafe { Source::contiguous(bytes.as_ptr(), bytes.len()) }, options)
-        })
+        Self::start(
+            origin,
+            Sending(buffer),
+            #[inline(always)]
+            |Sending(buffer), options| {
+                let bytes = buffer.bytes();
+                // SAFETY: the bytes stay put, and nobody gets the buffer until the engine is done.
+                start(unsafe { Source::contiguous(bytes.as_ptr(), bytes.len()) }, options)
+            },
+        )
     }
 }
 
@@ -79,11 +84,16 @@ impl<B: BufferMut> Operation<Receiving<B>> {
         buffer: B,
         start: impl FnOnce(Sink, &Options) -> Result<Started>,
     ) -> Self {
-        Self::start(origin, Receiving(buffer), |Receiving(buffer), options| {
-            let room = buffer.bytes_mut();
-            // SAFETY: as in `send`.
-            start(unsafe { Sink::contiguous(room.as_mut_ptr(), room.len()) }, options)
-        })
+        Self::start(
+            origin,
+            Receiving(buffer),
+            #[inline(always)]
+            |Receiving(buffer), options| {
+                let room = buffer.bytes_mut();
+                // SAFETY: as in `send`.
+                start(unsafe { Sink::contiguous(room.as_mut_ptr(), room.len()) }, options)
+            },
+        )
     }
 
     /// Ends a tagged receive with `CANCELED`, unless it has matched a message. Waiting for it then
@@ -149,7 +159,10 @@ impl<K: Kind> Operation<K> {
             request.wait();
         }
         // SAFETY: it is over.
-        unsafe { self.finish() }
+        let output = unsafe { self.finish() };
+        // It is spent, and holds nothing.
+        mem::forget(self);
+        output
     }
 
     /// # Safety

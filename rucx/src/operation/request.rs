@@ -20,14 +20,18 @@ pub(crate) struct Origin<'a> {
 impl Origin<'_> {
     #[inline]
     pub(super) fn explain(self, Outcome { status, info }: Outcome) -> Result<TagInfo> {
-        if status == Status::OK { Ok(info) } else { Err(failure(status, info, self.endpoint)) }
+        if status == Status::OK {
+            Ok(info)
+        } else {
+            Err(failure(status, info, self.endpoint.map(|endpoint| &**endpoint)))
+        }
     }
 }
 
 /// The engine ends an operation with a status alone. A failed endpoint knows the cause.
 #[cold]
-fn failure(status: Status, info: TagInfo, endpoint: Option<&Rc<ucp::Endpoint>>) -> Error {
-    let known = endpoint.and_then(|endpoint| endpoint.error());
+fn failure(status: Status, info: TagInfo, endpoint: Option<&ucp::Endpoint>) -> Error {
+    let known = endpoint.and_then(ucp::Endpoint::error);
     if let Some(error) = known.filter(|error| error.status() == status) {
         return error.clone();
     }
@@ -70,9 +74,15 @@ impl Request {
         self.outcome().is_some() || self.shared.is_destroyed()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait(&self) {
-        self.shared.progress_until_some(|| self.is_over().then_some(()));
+        // By value, so that an operation which need not wait can stay in registers.
+        let (handle, shared) = (self.handle, &*self.shared);
+        // SAFETY: the handle is valid.
+        let is_over = move || unsafe { handle.outcome() }.is_some() || shared.is_destroyed();
+        if !is_over() {
+            shared.progress_until_some(move || is_over().then_some(()));
+        }
     }
 
     #[inline]
@@ -88,7 +98,7 @@ impl Request {
         Poll::Ready(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_result(self) -> Result<TagInfo> {
         let origin = Origin { shared: &self.shared, endpoint: self.endpoint.as_ref() };
         self.outcome().map_or_else(|| Err(worker_dropped()), |outcome| origin.explain(outcome))
