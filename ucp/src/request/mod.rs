@@ -4,138 +4,21 @@
 //! a [`RequestHandle`], and may give it up before or after that.
 #![allow(unsafe_code)]
 
-use std::alloc::Layout;
+mod options;
+mod pool;
+
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicI8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use ucs::{Lent, Result, Status, error};
+pub use options::{Callback, Immediacy, Options, Outcome, Started, TagInfo};
+pub use pool::RequestLayout;
+pub(crate) use pool::RequestPool;
+use ucs::{Result, Status};
 
 use crate::Worker;
-
-/// How an operation ended. Receives give the sender's tag and length; the rest leave zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub status: Status,
-    pub info: TagInfo,
-}
-
-impl Outcome {
-    pub const OK: Self = Self::of(Status::OK);
-
-    pub(crate) const fn of(status: Status) -> Self {
-        Self { status, info: TagInfo { sender_tag: 0, length: 0 } }
-    }
-}
-
-/// Laid out as `ucp_tag_recv_info_t`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TagInfo {
-    pub sender_tag: u64,
-    pub length: usize,
-}
-
-/// What to call on completion, in each of the shapes that the C API has. The first argument is
-/// the request, and the last of the newer shapes is the user's data.
-#[derive(Clone, Copy, Default)]
-pub enum Callback {
-    #[default]
-    None,
-    Send(unsafe extern "C" fn(*mut c_void, Status, *mut c_void)),
-    Tag(unsafe extern "C" fn(*mut c_void, Status, *const TagInfo, *mut c_void)),
-    Length(unsafe extern "C" fn(*mut c_void, Status, usize, *mut c_void)),
-    OldSend(unsafe extern "C" fn(*mut c_void, Status)),
-    OldTag(unsafe extern "C" fn(*mut c_void, Status, *mut TagInfo)),
-    OldLength(unsafe extern "C" fn(*mut c_void, Status, usize)),
-}
-
-/// Whether an operation may end inside the call that starts it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Immediacy {
-    /// If it does, the answer is [`Started::Done`], and no callback runs.
-    #[default]
-    Allowed,
-    /// The answer is always a request, and the callback always runs, perhaps inside the call.
-    Never,
-    /// As `Never`, but the request completes no sooner than the next turn of progress.
-    Later,
-    /// If it cannot, nothing is started, and the answer is `Done` with `NO_RESOURCE`.
-    Required,
-}
-
-/// How the caller wants to hear of an operation's end.
-#[derive(Clone, Copy)]
-pub struct Options {
-    pub immediacy: Immediacy,
-    storage: Option<NonNull<c_void>>,
-    callback: Callback,
-    user_data: *mut c_void,
-}
-
-impl Default for Options {
-    #[inline]
-    fn default() -> Self {
-        let (immediacy, callback) = Default::default();
-        Self { immediacy, storage: None, callback, user_data: ptr::null_mut() }
-    }
-}
-
-impl Options {
-    /// # Safety
-    /// The callback may be called once with `user_data`, from any later call into the worker.
-    #[inline]
-    pub unsafe fn with_callback(self, callback: Callback, user_data: *mut c_void) -> Self {
-        Self { callback, user_data, ..self }
-    }
-
-    /// Uses the caller's memory for the request, unless `request` is null.
-    ///
-    /// # Safety
-    /// The [`RequestLayout::HEADER`] bytes before `request` are ours until it completes.
-    #[inline]
-    pub unsafe fn with_storage(self, request: *mut c_void) -> Self {
-        Self { storage: NonNull::new(request), ..self }
-    }
-}
-
-#[must_use]
-pub enum Started {
-    /// The operation is over, well or badly.
-    Done(Outcome),
-    Pending(RequestHandle),
-}
-
-impl Started {
-    pub(crate) const OK: Self = Self::Done(Outcome::OK);
-    pub(crate) const NOT_NOW: Self = Self::Done(Outcome::of(Status::NO_RESOURCE));
-}
-
-/// The user's part of each pooled request. It is set up once, when the pool grows.
-#[derive(Clone, Copy, Default)]
-pub struct RequestLayout {
-    size: usize,
-    init: Option<unsafe extern "C" fn(*mut c_void)>,
-    cleanup: Option<unsafe extern "C" fn(*mut c_void)>,
-}
-
-impl RequestLayout {
-    /// The room that a caller's own request needs in front of it, at any alignment.
-    pub const HEADER: usize = size_of::<Header>() + 16;
-
-    /// # Safety
-    /// Both functions may be called, from any thread, with a pointer to `size` bytes, and do not
-    /// call into the worker.
-    pub unsafe fn new(
-        size: usize,
-        init: Option<unsafe extern "C" fn(*mut c_void)>,
-        cleanup: Option<unsafe extern "C" fn(*mut c_void)>,
-    ) -> Self {
-        Self { size, init, cleanup }
-    }
-}
 
 struct Header {
     /// Other threads poll this without the worker's lock.
@@ -450,91 +333,5 @@ impl Worker {
         // SAFETY: the pool, or the promise of `Options::with_storage`, gives us this memory.
         unsafe { handle.header_ptr().write(header) };
         Ok(handle)
-    }
-}
-
-pub(crate) struct RequestPool {
-    layout: RequestLayout,
-    free: Cell<Option<RequestHandle>>,
-    chunks: Lent<Vec<NonNull<u8>>>,
-}
-
-impl RequestPool {
-    const PER_CHUNK: usize = 128;
-
-    pub(crate) fn new(layout: RequestLayout) -> Self {
-        Self { layout, free: Cell::new(None), chunks: Lent::default() }
-    }
-
-    #[inline(always)]
-    fn take(&self) -> Result<RequestHandle> {
-        let Some(handle) = self.free.get() else { return self.grow() };
-        // SAFETY: `put` wrote the link of a free request.
-        let next = unsafe { (*handle.header_ptr()).link.get() };
-        self.free
-            .set(NonNull::new(ptr::with_exposed_provenance_mut(next as usize)).map(RequestHandle));
-        Ok(handle)
-    }
-
-    /// # Safety
-    /// The request is from this pool, and nobody uses it.
-    #[inline]
-    unsafe fn put(&self, handle: RequestHandle) {
-        let next =
-            self.free.replace(Some(handle)).map_or(0, |next| next.as_ptr().expose_provenance());
-        // SAFETY: by the caller's promise.
-        unsafe { (&raw mut (*handle.header_ptr()).link).write(Cell::new(next as u64)) };
-    }
-
-    fn chunk_layout(&self) -> Option<Layout> {
-        let stride =
-            self.layout.size.checked_next_multiple_of(64)?.checked_add(size_of::<Header>())?;
-        Layout::from_size_align(stride.checked_mul(Self::PER_CHUNK)?, 64).ok()
-    }
-
-    fn requests_in(chunk: NonNull<u8>, layout: Layout) -> impl Iterator<Item = RequestHandle> {
-        let offsets = (0..layout.size()).step_by(layout.size() / Self::PER_CHUNK).rev();
-        offsets.map(move |offset| {
-            // SAFETY: each request starts after a header that is inside the chunk.
-            RequestHandle(unsafe { chunk.add(offset + size_of::<Header>()) }.cast())
-        })
-    }
-
-    #[cold]
-    fn grow(&self) -> Result<RequestHandle> {
-        let allocate = |layout| {
-            // SAFETY: the layout is not empty.
-            NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) }).map(|chunk| (chunk, layout))
-        };
-        let (chunk, layout) = self.chunk_layout().and_then(allocate).ok_or_else(|| {
-            error!(
-                NO_MEMORY,
-                "cannot allocate requests with {} bytes of user data", self.layout.size
-            )
-        })?;
-        self.chunks.with(|chunks| chunks.push(chunk));
-        for handle in Self::requests_in(chunk, layout) {
-            // SAFETY: the promise of `RequestLayout::new`; and the request is new.
-            unsafe {
-                self.layout.init.inspect(|init| init(handle.as_ptr()));
-                self.put(handle);
-            }
-        }
-        self.take()
-    }
-}
-
-impl Drop for RequestPool {
-    fn drop(&mut self) {
-        let Some(layout) = self.chunk_layout() else { return };
-        for chunk in self.chunks.get_mut().drain(..) {
-            // SAFETY: the promise of `RequestLayout::new`; and `grow` allocated the chunk.
-            unsafe {
-                if let Some(cleanup) = self.layout.cleanup {
-                    Self::requests_in(chunk, layout).for_each(|handle| cleanup(handle.as_ptr()));
-                }
-                std::alloc::dealloc(chunk.as_ptr(), layout);
-            }
-        }
     }
 }
