@@ -57,10 +57,11 @@ struct Bid {
 }
 
 impl Bid {
-    /// The first size from which `per_byte` has made up for a higher `fixed`.
+    /// A size from which `per_byte` has made up for a higher `fixed`. It is a whole byte past the
+    /// crossing, where rounding cannot hide the difference.
     fn overtakes(&self, other: &Self) -> Option<usize> {
         let saving = other.per_byte - self.per_byte;
-        (saving > 0.0).then(|| (((self.fixed - other.fixed) / saving) as usize).saturating_add(1))
+        (saving > 0.0).then(|| (((self.fixed - other.fixed) / saving) as usize).saturating_add(2))
     }
 }
 
@@ -226,6 +227,16 @@ mod tests {
         assert_eq!([48, 49].map(|size| memory.contiguous.choose(size)), [Short, Packed]);
         assert_eq!([100_000].map(|size| memory.contiguous.choose(size)), [Rendezvous]);
         assert_eq!([100_000].map(|size| network.contiguous.choose(size)), [Zcopy]);
+    }
+
+    #[test]
+    fn the_largest_messages_wait_for_their_receive_at_every_latency() {
+        for microseconds in 1..200 {
+            let mut slow = network();
+            slow.cost.latency = f64::from(microseconds) * 1e-6;
+            let plan = Plan::new(slow, Thresholds::default());
+            assert_eq!(plan.contiguous.choose(1 << 30), Scheme::Rendezvous, "{microseconds} us");
+        }
     }
 
     #[test]
