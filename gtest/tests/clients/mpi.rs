@@ -89,6 +89,7 @@ pub struct Launch {
     pub route: Route,
     launcher: &'static str,
     on_two_hosts: bool,
+    may_spawn: bool,
     settings: Settings,
 }
 
@@ -96,7 +97,15 @@ impl Launch {
     pub fn new(mpi: Mpi, ranks: u32, route: Route) -> Self {
         let defaults = mpi.settings().iter().map(|&(name, value)| (name, value.into()));
         let settings = defaults.chain(route.setting()).collect();
-        Self { mpi, ranks, route, launcher: "mpiexec", on_two_hosts: false, settings }
+        Self {
+            mpi,
+            ranks,
+            route,
+            launcher: "mpiexec",
+            on_two_hosts: false,
+            may_spawn: false,
+            settings,
+        }
     }
 
     pub fn launcher(self, launcher: &'static str) -> Self {
@@ -106,6 +115,12 @@ impl Launch {
     /// Puts the second half of the ranks on another host.
     pub fn on_two_hosts(self) -> Self {
         Self { on_two_hosts: true, ..self }
+    }
+
+    /// Open MPI gives `-x` only to the first ranks. Those that they spawn get the launcher's own
+    /// environment, so the settings go there.
+    pub fn may_spawn(self) -> Self {
+        Self { may_spawn: true, ..self }
     }
 
     /// Sets a variable for the ranks, in place of any earlier value.
@@ -129,7 +144,9 @@ impl Launch {
         let for_tree = evidence::traffic_log(tree).into_iter();
         let for_tree = for_tree.chain([("LD_PRELOAD", self.preload(tree)?)]);
         for (name, value) in self.settings.iter().cloned().chain(for_tree) {
-            job = if self.mpi.is_open_mpi() {
+            job = if self.mpi.is_open_mpi() && self.may_spawn {
+                job.env(name, value)
+            } else if self.mpi.is_open_mpi() {
                 job.arg("-x").arg([name.into(), value].join("=".as_ref()))
             } else {
                 job.args(["-genv", name]).arg(value)

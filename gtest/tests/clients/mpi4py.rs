@@ -66,6 +66,7 @@ fn judge(launch: &Launch, module: &str) -> Result {
 }
 
 fn run(tree: &Tree, launch: &Launch, module: &str) -> Result<Output> {
+    let launch = if module == "test_spawn" { &launch.clone().may_spawn() } else { launch };
     let job = launch.job(tree, &launch.mpi.tool("python")?)?;
     let job = job.arg("-B").arg(program_path("mpi4py_cases.py")).arg(test_dir()?).arg(module);
     job.time_limit(Duration::from_secs(600)).output()
