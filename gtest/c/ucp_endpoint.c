@@ -222,13 +222,15 @@ static size_t shared_mappings(void)
 
 CASE(cleanup_leaves_no_descriptor_or_segment)
 {
+    /* valgrind has a shared mapping of its own. */
+    size_t mappings = shared_mappings();
     /* The first round starts whatever lasts as long as the process. */
     pair_run(EVERYTHING | WAKEUP, use_everything);
     unsigned descriptors = check_open_descriptors();
     for (int round = 0; round < 3; round++) {
         pair_run(EVERYTHING | WAKEUP, use_everything);
     }
-    POLL_UNTIL(0, check_open_descriptors() <= descriptors && shared_mappings() == 0);
+    POLL_UNTIL(0, check_open_descriptors() <= descriptors && shared_mappings() == mappings);
 }
 
 PAIR_CASE(TAG, closed_endpoints_do_not_pile_up_descriptors)
