@@ -59,6 +59,12 @@ impl EndpointBuilder<'_> {
         self
     }
 
+    /// If the path to the peer fails, goes on over another, where the transport has one.
+    pub fn failover(mut self) -> Self {
+        self.params.failover = true;
+        self
+    }
+
     /// As [`Worker::connect`].
     pub fn connect(self, address: &Address) -> Result<Endpoint> {
         self.make(|worker, params| worker.connect(address, params))

@@ -4,6 +4,9 @@ use std::ffi::CStr;
 use std::fmt;
 
 use bitflags::bitflags;
+use ucs::MemoryTypes;
+
+use crate::{Atomic, Width};
 
 /// The name of a domain, transport or device: at most 31 bytes, and a C string too.
 #[repr(C)]
@@ -78,12 +81,11 @@ bitflags! {
     #[repr(transparent)]
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct DomainCapabilities: u64 {
-        /// Makes keys for memory that the caller owns.
-        const REGISTER = 1 << 0;
-        /// Makes memory, and keys for it.
-        const ALLOCATE = 1 << 1;
         /// Maps the memory behind a peer's key.
-        const ATTACH = 1 << 2;
+        const ATTACH = 1 << 0;
+        /// A registration is slow to make, and holds on to the pages that were mapped then. So
+        /// users keep registrations, and end them when the memory goes. No handle is zero.
+        const PINS = 1 << 1;
     }
 
     /// What an iface's endpoints can do.
@@ -96,6 +98,25 @@ bitflags! {
         const ZCOPY = 1 << 1;
         /// Reads and writes of registered memory, with no help from its owner.
         const REMOTE_COPY = 1 << 2;
+        /// Gets, puts and atomics, which a device carries out while the caller goes on.
+        const TRANSFERS = 1 << 3;
+        /// An endpoint works once it is paired with one that the peer has made to us.
+        const PAIRED = 1 << 4;
+        /// Reaches no peer, but this process's own device memory: the endpoint that it connects to
+        /// its own address copies and transfers to and from that memory, with an empty key.
+        const STAGING = 1 << 5;
+    }
+
+    /// A set of [`AtomicOp`](crate::AtomicOp)s.
+    #[repr(transparent)]
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct AtomicOps: u8 {
+        const ADD = 1 << 0;
+        const SWAP = 1 << 1;
+        const COMPARE_SWAP = 1 << 2;
+        const AND = 1 << 3;
+        const OR = 1 << 4;
+        const XOR = 1 << 5;
     }
 }
 
@@ -106,6 +127,42 @@ pub struct DomainAttr {
     pub capabilities: DomainCapabilities,
     /// The longest key that the domain makes.
     pub key_length: usize,
+    /// The callers' memory that it makes keys for.
+    pub registers: MemoryTypes,
+    /// The memory that it makes, with keys.
+    pub allocates: MemoryTypes,
+    /// The device memory that it knows by its address.
+    pub detects: MemoryTypes,
+}
+
+impl DomainAttr {
+    /// A domain that can do nothing with memory.
+    pub fn named(name: &str) -> Self {
+        let (name, none) = (Name::new(name), MemoryTypes::empty());
+        let capabilities = DomainCapabilities::empty();
+        Self { name, capabilities, key_length: 0, registers: none, allocates: none, detects: none }
+    }
+
+    pub fn registers_host(&self) -> bool {
+        self.registers.contains(MemoryTypes::HOST)
+    }
+
+    pub fn allocates_host(&self) -> bool {
+        self.allocates.contains(MemoryTypes::HOST)
+    }
+
+    pub fn attaches(&self) -> bool {
+        self.capabilities.contains(DomainCapabilities::ATTACH)
+    }
+
+    /// Whether peers can map the host memory that it allocates.
+    pub fn shares_segments(&self) -> bool {
+        self.allocates_host() && self.attaches()
+    }
+
+    pub fn pins(&self) -> bool {
+        self.capabilities.contains(DomainCapabilities::PINS)
+    }
 }
 
 /// An estimate of what an operation takes.
@@ -132,7 +189,42 @@ pub struct IfaceAttr {
     pub max_packed: usize,
     /// The longest payload of a zero-copy message.
     pub max_zcopy: usize,
+    /// The longest get or put.
+    pub max_transfer: usize,
+    /// The longest get or put whose loan needs no registration: at least 8 bytes.
+    pub max_unregistered: usize,
+    /// The memory that its copies and transfers may touch, on either side. Messages are always
+    /// in host memory.
+    pub memory: MemoryTypes,
+    pub atomics32: AtomicOps,
+    pub atomics64: AtomicOps,
+    /// Its atomics are atomic with the CPU's too, and not only with each other.
+    pub coherent_atomics: bool,
     pub cost: Cost,
+}
+
+impl IfaceAttr {
+    /// An iface for host memory whose limits are all zero.
+    pub const fn new(capabilities: Capabilities, cost: Cost) -> Self {
+        Self {
+            capabilities,
+            max_short: 0,
+            max_packed: 0,
+            max_zcopy: 0,
+            max_transfer: 0,
+            max_unregistered: 0,
+            memory: MemoryTypes::HOST,
+            atomics32: AtomicOps::empty(),
+            atomics64: AtomicOps::empty(),
+            coherent_atomics: false,
+            cost,
+        }
+    }
+
+    pub fn can_apply(&self, atomic: &Atomic) -> bool {
+        let ops = if atomic.width == Width::Bits32 { self.atomics32 } else { self.atomics64 };
+        ops.contains(AtomicOps::from_bits_retain(1 << atomic.op as u8))
+    }
 }
 
 #[repr(C)]
@@ -140,6 +232,26 @@ pub struct IfaceAttr {
 pub struct IfaceParams {
     /// The iface may be armed. Its peers then pay for a memory barrier on each send.
     pub wakeup: bool,
+    /// The same for the ifaces of one worker, which one thread uses at a time. Zero for an iface
+    /// that stands alone.
+    pub worker: u64,
+    /// How many endpoints the user expects to make, or zero.
+    pub expected_endpoints: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ConnectParams {
+    /// What events call the endpoint.
+    pub cookie: u64,
+    /// If its path fails, the endpoint should go on over another, and lose nothing.
+    pub failover: bool,
+}
+
+impl From<u64> for ConnectParams {
+    fn from(cookie: u64) -> Self {
+        Self { cookie, failover: false }
+    }
 }
 
 /// What became of a send or a flush.

@@ -3,7 +3,6 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 
 use ucs::Error;
 
@@ -139,32 +138,4 @@ unsafe extern "C" fn flushed<H: Handler>(this: *mut c_void, cookie: u64) {
 unsafe extern "C" fn failed<H: Handler>(this: *mut c_void, cookie: u64, fault: Fault) {
     // SAFETY: the terms of the table.
     unsafe { (*this.cast::<H>()).failed(cookie, fault.to_error()) }
-}
-
-/// The payload of a zero-copy send, lent to the transport beyond the call.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Loan {
-    start: NonNull<u8>,
-    length: usize,
-}
-
-impl Loan {
-    /// # Safety
-    /// If a send of the loan answers [`Queued`](crate::Sent::Queued), `bytes` stay valid and
-    /// unchanged until a later flush completes, or the endpoint is dropped.
-    pub unsafe fn new(bytes: &[u8]) -> Self {
-        Self { start: NonNull::from(bytes).cast(), length: bytes.len() }
-    }
-
-    pub fn length(&self) -> usize {
-        self.length
-    }
-
-    /// # Safety
-    /// The loan has not ended, as [`Self::new`] describes.
-    pub unsafe fn bytes(&self) -> &[u8] {
-        // SAFETY: by the promises of the lender and of the caller.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.length) }
-    }
 }

@@ -13,15 +13,17 @@ mod attr;
 pub mod cm;
 mod events;
 mod host;
+mod loan;
 mod pending;
 pub mod transport;
 mod window;
 
 pub use attr::{
-    Capabilities, Cost, DeviceKind, DomainAttr, DomainCapabilities, IfaceAttr, IfaceParams, Name,
-    PackedKey, RegionInfo, Resource, Sent,
+    AtomicOps, Capabilities, ConnectParams, Cost, DeviceKind, DomainAttr, DomainCapabilities,
+    IfaceAttr, IfaceParams, Name, PackedKey, RegionInfo, Resource, Sent,
 };
-pub use events::{Events, Handler, Loan};
+pub use events::{Events, Handler};
 pub use host::{Component, Domain, Ep, Iface, Region, Registry, TransportName, plugin_folder};
+pub use loan::Loan;
 pub use pending::Pending;
 pub use window::{Atomic, AtomicOp, Width, Window};

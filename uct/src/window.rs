@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use ucs::{Error, Result};
 
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AtomicOp {
     Add,
@@ -16,6 +17,7 @@ pub enum AtomicOp {
     Xor,
 }
 
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
     Bits32 = 4,
@@ -33,6 +35,7 @@ impl Width {
 }
 
 /// One atomic operation. A 32-bit one uses the low halves of its values.
+#[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Atomic {
     pub op: AtomicOp,

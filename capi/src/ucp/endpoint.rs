@@ -50,6 +50,7 @@ fn expects_failure(mode: ucp_err_handling_mode_t) -> Result<bool> {
 unsafe fn endpoint_params(params: Params<'_, ucp_ep_params_t>) -> Result<EndpointParams> {
     Ok(EndpointParams {
         expect_failure: params.err_mode().get().map_or(Ok(false), expects_failure)?,
+        failover: params.err_mode().get() == Some(UCP_ERR_HANDLING_MODE_FAILOVER),
         on_error: error_handler(params),
         no_loopback: has_flag(params, UCP_EP_PARAMS_FLAGS_NO_LOOPBACK),
         user_data: params.user_data().get().map_or(0, <*mut c_void>::expose_provenance),

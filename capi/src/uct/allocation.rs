@@ -5,7 +5,6 @@ use std::{io, ptr};
 
 use ucs::system::page_size;
 use ucs::{Error, Result, bail, error};
-use uct::DomainCapabilities;
 
 use super::domain::Memory;
 use super::types::*;
@@ -72,7 +71,7 @@ impl Order<'_> {
         for &md in self.domains {
             // SAFETY: the terms of `fill`.
             let domain = unsafe { handle::get(md) }?;
-            if domain.can(DomainCapabilities::ALLOCATE) {
+            if domain.domain.attr().allocates_host() {
                 // SAFETY: the terms of `fill`.
                 let region =
                     unsafe { domain.domain.allocate_at(self.fixed.unwrap_or(0), self.length) }?;
@@ -218,7 +217,7 @@ pub unsafe extern "C" fn uct_iface_mem_alloc(
         args::non_null(mem, "mem")?;
         let md = handle::get(iface)?.md;
         let domain = handle::get(md)?;
-        let allocates = domain.can(DomainCapabilities::ALLOCATE);
+        let allocates = domain.domain.attr().allocates_host();
         let method = if allocates { UCT_ALLOC_METHOD_MD } else { UCT_ALLOC_METHOD_MMAP };
         let mut memory = Order { length, fixed: None, domains: &[md] }.fill(&[method])?;
         if !allocates {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_uint;
 
-use uct::{Capabilities, DeviceKind, DomainAttr, DomainCapabilities, Iface};
+use uct::{Capabilities, DeviceKind, DomainAttr, Iface};
 
 use super::domain::MemoryDomain;
 use super::rma::MAX_BUFFERED;
@@ -31,13 +31,13 @@ pub(super) fn packed_key_size(attr: &DomainAttr) -> usize {
 
 /// Where there are no keys, a handle for local use is all that registration can mean.
 pub(super) fn registers(attr: &DomainAttr) -> bool {
-    attr.capabilities.contains(DomainCapabilities::REGISTER) || attr.key_length == 0
+    attr.registers_host() || attr.key_length == 0
 }
 
 pub(super) fn of_domain(md: &MemoryDomain) -> uct_md_attr_t {
     let host = 1 << UCS_MEMORY_TYPE_HOST.0;
     let rkey_packed_size = packed_key_size(md.domain.attr());
-    let allocates = md.can(DomainCapabilities::ALLOCATE);
+    let allocates = md.domain.attr().allocates_host();
     let registers = registers(md.domain.attr());
     uct_md_attr_t {
         cap: uct_md_cap_t {
@@ -46,7 +46,7 @@ pub(super) fn of_domain(md: &MemoryDomain) -> uct_md_attr_t {
             flags: flags_if(allocates, UCT_MD_FLAG_ALLOC | UCT_MD_FLAG_FIXED)
                 | flags_if(registers, UCT_MD_FLAG_REG)
                 | flags_if(rkey_packed_size > 0, UCT_MD_FLAG_NEED_RKEY)
-                | flags_if(md.can(DomainCapabilities::ATTACH), UCT_MD_FLAG_RKEY_PTR),
+                | flags_if(md.domain.attr().attaches(), UCT_MD_FLAG_RKEY_PTR),
             reg_mem_types: flags_if(registers, host),
             detect_mem_types: 0,
             alloc_mem_types: flags_if(allocates, host),
@@ -70,7 +70,7 @@ pub(super) struct Abilities {
 impl Abilities {
     pub(super) fn of(iface: &Iface) -> Self {
         let can = |capability| iface.attr().capabilities.contains(capability);
-        let maps = iface.domain().attr().capabilities.contains(DomainCapabilities::ATTACH);
+        let maps = iface.domain().attr().attaches();
         let copies = maps || can(Capabilities::REMOTE_COPY);
         Self { messages: can(Capabilities::MESSAGES), copies, atomics: maps }
     }

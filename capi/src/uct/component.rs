@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use ucs::config::{Config, Declaration};
 use ucs::{Result, error};
-use uct::{Domain, DomainCapabilities};
+use uct::Domain;
 
 use super::attributes::flags_if;
 use super::types::*;
@@ -108,7 +108,7 @@ pub unsafe extern "C" fn uct_component_query(
             log::warn!("{} has no memory domain: {error}", component.name());
             &[]
         });
-        let attaches = |one: &Domain| one.attr().capabilities.contains(DomainCapabilities::ATTACH);
+        let attaches = |one: &Domain| one.attr().attaches();
         attr.name().set(args::name_array(component.name()));
         attr.md_resource_count().set(domains.len() as c_uint);
         attr.flags().set(

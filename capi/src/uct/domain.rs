@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use ucs::{Result, Status, bail, error};
-use uct::{Domain, DomainCapabilities, Region, Resource, Window};
+use uct::{Domain, Region, Resource, Window};
 
 use super::config::Settings;
 use super::types::*;
@@ -37,10 +37,6 @@ impl Memory {
 }
 
 impl MemoryDomain {
-    pub(super) fn can(&self, capability: DomainCapabilities) -> bool {
-        self.domain.attr().capabilities.contains(capability)
-    }
-
     /// The transport's resource on `device`, or on any device.
     pub(super) fn resource(&self, transport: &str, device: Option<&str>) -> Result<Resource> {
         let resources = self.domain.resources();
@@ -64,7 +60,7 @@ impl MemoryDomain {
         }
         // SAFETY: the caller's terms are the same.
         let window = unsafe { Window::new(address, length) };
-        let region = self.can(DomainCapabilities::REGISTER).then(|| self.domain.register(&window));
+        let region = self.domain.attr().registers_host().then(|| self.domain.register(&window));
         region.transpose().map(Memory)
     }
 }

@@ -176,7 +176,8 @@ pub unsafe extern "C" fn uct_iface_open(
             None => owner.domain.clone(),
         };
         // The API does not say beforehand whether an iface will be armed.
-        let transport = domain.open_iface(&resource, &IfaceParams { wakeup: true })?;
+        let transport = domain
+            .open_iface(&resource, &IfaceParams { wakeup: true, ..IfaceParams::default() })?;
         let failure_arg = params.err_handler_arg().get().unwrap_or(ptr::null_mut());
         out.write(handle::give(Iface {
             head: Head { ops: table::with(Abilities::of(&transport)), is_manager: false },

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use ucs::{Result, bail, error};
-use uct::{DomainCapabilities, PackedKey, Region, Window};
+use uct::{PackedKey, Region, Window};
 
 use super::component::Component;
 use super::domain::Memory;
@@ -35,7 +35,7 @@ impl RemoteKey {
         else {
             bail!(INVALID_PARAM, "{} bytes are not a key of {}", bytes.len(), component.name());
         };
-        let attaches = domain.attr().capabilities.contains(DomainCapabilities::ATTACH);
+        let attaches = domain.attr().attaches();
         let mapping = attaches.then(|| domain.attach(bytes)).transpose()?;
         // SAFETY: the two are kept together, and the API forbids access to memory that was freed.
         let window = mapping.as_ref().map(|region| unsafe { region.window() });

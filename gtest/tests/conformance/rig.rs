@@ -3,10 +3,7 @@
 use std::rc::Rc;
 
 use ucs::config::Config;
-use uct::{
-    Capabilities, DeviceKind, Domain, DomainCapabilities, IfaceAttr, IfaceParams, Registry,
-    Resource,
-};
+use uct::{Capabilities, DeviceKind, Domain, IfaceAttr, IfaceParams, Registry, Resource};
 
 use crate::node::Node;
 
@@ -59,14 +56,14 @@ impl Rig {
 
     pub fn offers(&self, need: Need) -> bool {
         let iface = |capability| self.attr().capabilities.contains(capability);
-        let domain = |capability| self.domain.attr().capabilities.contains(capability);
+
         match need {
             Need::Messages => iface(Capabilities::MESSAGES),
             Need::ZeroCopy => iface(Capabilities::ZCOPY),
             Need::RemoteCopy => iface(Capabilities::REMOTE_COPY),
-            Need::Register => domain(DomainCapabilities::REGISTER),
-            Need::Allocate => domain(DomainCapabilities::ALLOCATE),
-            Need::Attach => domain(DomainCapabilities::ATTACH),
+            Need::Register => self.domain.attr().registers_host(),
+            Need::Allocate => self.domain.attr().allocates_host(),
+            Need::Attach => self.domain.attr().attaches(),
             Need::OtherIfaces => self.resource.kind != DeviceKind::Loopback,
         }
     }
@@ -91,6 +88,10 @@ impl Rig {
     }
 
     pub fn open(&self, wakeup: bool) -> Rc<Node> {
-        Node::new(self.domain.open_iface(&self.resource, &IfaceParams { wakeup }).unwrap())
+        Node::new(
+            self.domain
+                .open_iface(&self.resource, &IfaceParams { wakeup, ..IfaceParams::default() })
+                .unwrap(),
+        )
     }
 }

@@ -8,11 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use parking_lot::Mutex;
-use ucs::{Key, Result, Slab};
+use ucs::{Key, MemoryType, MemoryTypes, Result, Slab};
 use uct::transport::AnyIface;
-use uct::{
-    DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, Name, PackedKey, RegionInfo, Resource,
-};
+use uct::{DeviceKind, DomainAttr, IfaceParams, PackedKey, RegionInfo, Resource};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::NAME;
@@ -64,9 +62,9 @@ impl Domain {
 impl uct::transport::Domain for Domain {
     fn attr(&self) -> DomainAttr {
         DomainAttr {
-            name: Name::new(NAME),
-            capabilities: DomainCapabilities::REGISTER,
+            registers: MemoryTypes::HOST,
             key_length: size_of::<RegionKey>(),
+            ..DomainAttr::named(NAME)
         }
     }
 
@@ -78,7 +76,7 @@ impl uct::transport::Domain for Domain {
         Ok(Iface::new(self.host).into())
     }
 
-    fn register(&self, address: usize, length: usize) -> Result<RegionInfo> {
+    fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {
         let mut guards = self.guards.lock();
         let word = guards.spare.pop().unwrap_or_default();
         guards.last_value += 1;

@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 use ucs::{Error, Result, bail, error};
-use uct::{Capabilities, Cost, Events, IfaceAttr, Window};
+use uct::{Capabilities, ConnectParams, Cost, Events, IfaceAttr, Window};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::domain::{Guard, RegionKey};
@@ -42,21 +42,16 @@ impl uct::transport::Iface for Iface {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
-        IfaceAttr {
-            capabilities: Capabilities::REMOTE_COPY,
-            max_short: 0,
-            max_packed: 0,
-            max_zcopy: 0,
-            // The kernel pins and copies one page at a time.
-            cost: Cost { latency: 0.0, overhead: 1.5e-6, bandwidth: 0.45 * ucs::copy::BANDWIDTH },
-        }
+        // The kernel pins and copies one page at a time.
+        let cost = Cost { latency: 0.0, overhead: 1.5e-6, bandwidth: 0.45 * ucs::copy::BANDWIDTH };
+        IfaceAttr::new(Capabilities::REMOTE_COPY, cost)
     }
 
     fn address(&self) -> Vec<u8> {
         self.address.as_bytes().to_vec()
     }
 
-    fn connect(&self, address: &[u8], _cookie: u64) -> Result<Ep> {
+    fn connect(&self, address: &[u8], _: ConnectParams) -> Result<Ep> {
         let parsed = Address::read_from_bytes(address).ok();
         let Some((pid, peer)) = parsed.and_then(|peer| Some((peer.pid.try_into().ok()?, peer)))
         else {

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use ucs::{Key, Result, Slab, error};
+use ucs::{Key, MemoryType, MemoryTypes, Result, Slab, error};
 use uct::transport::AnyIface;
 use uct::{
-    DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, Name, PackedKey, RegionInfo, Resource,
+    DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, PackedKey, RegionInfo, Resource,
     Window,
 };
 use zerocopy::{FromBytes, IntoBytes};
@@ -47,9 +47,10 @@ impl Domain {
 impl uct::transport::Domain for Domain {
     fn attr(&self) -> DomainAttr {
         DomainAttr {
-            name: Name::new(NAME),
-            capabilities: DomainCapabilities::REGISTER | DomainCapabilities::ATTACH,
+            capabilities: DomainCapabilities::ATTACH,
+            registers: MemoryTypes::HOST,
             key_length: size_of::<RegionKey>(),
+            ..DomainAttr::named(NAME)
         }
     }
 
@@ -61,7 +62,7 @@ impl uct::transport::Domain for Domain {
         Ok(Iface::new(self.clone(), params.wakeup.then(ucs::Signal::new).transpose()?).into())
     }
 
-    fn register(&self, address: usize, length: usize) -> Result<RegionInfo> {
+    fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {
         let mut regions = self.regions.lock();
         let handle = regions.vacant_key().to_bits();
         let key = PackedKey::new([self.id, handle].as_bytes()).expect("two words fit a key");

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ucs::{Result, Signal, bail};
-use uct::{Capabilities, Cost, Events, Handler, IfaceAttr, Sent};
+use uct::{Capabilities, ConnectParams, Cost, Events, Handler, IfaceAttr, Sent};
 use zerocopy::IntoBytes;
 
 use crate::domain::Domain;
@@ -84,12 +84,11 @@ impl uct::transport::Iface for Iface {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
+        let cost = Cost { latency: 0.0, overhead: 10e-9, bandwidth: ucs::copy::BANDWIDTH };
         IfaceAttr {
-            capabilities: Capabilities::MESSAGES | Capabilities::REMOTE_COPY,
             max_short: MAX_MESSAGE - WORD,
             max_packed: MAX_MESSAGE,
-            max_zcopy: 0,
-            cost: Cost { latency: 0.0, overhead: 10e-9, bandwidth: ucs::copy::BANDWIDTH },
+            ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::REMOTE_COPY, cost)
         }
     }
 
@@ -97,7 +96,7 @@ impl uct::transport::Iface for Iface {
         self.0.address.to_vec()
     }
 
-    fn connect(&self, address: &[u8], _cookie: u64) -> Result<Ep> {
+    fn connect(&self, address: &[u8], _: ConnectParams) -> Result<Ep> {
         if address != self.0.address {
             bail!(UNREACHABLE, "the peer is another worker");
         }

@@ -1,10 +1,10 @@
 //! Allocates memory that peers on this host can map.
 
 use parking_lot::Mutex;
-use ucs::{Key, Result, Slab};
+use ucs::{Key, MemoryType, MemoryTypes, Result, Slab};
 use uct::transport::AnyIface;
 use uct::{
-    DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, Name, PackedKey, RegionInfo, Resource,
+    DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, PackedKey, RegionInfo, Resource,
 };
 
 use crate::iface::Iface;
@@ -36,9 +36,10 @@ impl<B: Backing> Domain<B> {
 impl<B: Backing> uct::transport::Domain for Domain<B> {
     fn attr(&self) -> DomainAttr {
         DomainAttr {
-            name: Name::new(B::NAME),
-            capabilities: DomainCapabilities::ALLOCATE | DomainCapabilities::ATTACH,
+            capabilities: DomainCapabilities::ATTACH,
+            allocates: MemoryTypes::HOST,
             key_length: Reference::<B>::LENGTH,
+            ..DomainAttr::named(B::NAME)
         }
     }
 
@@ -50,7 +51,7 @@ impl<B: Backing> uct::transport::Domain for Domain<B> {
         Ok(Iface::<B>::new(self.host, params.wakeup)?.into())
     }
 
-    fn allocate(&self, address: Option<usize>, length: usize) -> Result<RegionInfo> {
+    fn allocate(&self, address: Option<usize>, length: usize, _: MemoryType) -> Result<RegionInfo> {
         let (segment, locator) = B::create(address, length)?;
         let words = [segment.start().addr().get() as u64, length as u64];
         Ok(self.keep(segment, &Reference { words, locator }))

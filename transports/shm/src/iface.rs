@@ -3,7 +3,7 @@ use std::rc::{Rc, Weak};
 use std::sync::atomic::AtomicU32;
 
 use ucs::{Lent, Result};
-use uct::{Capabilities, Cost, Events, Handler, IfaceAttr};
+use uct::{Capabilities, ConnectParams, Cost, Events, Handler, IfaceAttr};
 
 use crate::bell::Bell;
 use crate::ep::{Ep, Route};
@@ -42,13 +42,12 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
     type Ep = Ep<B>;
 
     fn attr(&self) -> IfaceAttr {
+        // Every line crosses between two cores, which may share no cache.
+        let cost = Cost { latency: 80e-9, overhead: 10e-9, bandwidth: 0.6 * ucs::copy::BANDWIDTH };
         IfaceAttr {
-            capabilities: Capabilities::MESSAGES,
             max_short: INLINE - size_of::<u64>(),
             max_packed: MAX_MESSAGE,
-            max_zcopy: 0,
-            // Every line crosses between two cores, which may share no cache.
-            cost: Cost { latency: 80e-9, overhead: 10e-9, bandwidth: 0.6 * ucs::copy::BANDWIDTH },
+            ..IfaceAttr::new(Capabilities::MESSAGES, cost)
         }
     }
 
@@ -56,7 +55,7 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
         self.address.to_bytes(self.host)
     }
 
-    fn connect(&self, address: &[u8], _cookie: u64) -> Result<Ep<B>> {
+    fn connect(&self, address: &[u8], _: ConnectParams) -> Result<Ep<B>> {
         Ep::connect(&self.home, &Reference::parse(address, self.host)?)
     }
 

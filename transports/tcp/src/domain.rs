@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use ucs::{Result, bail};
 use uct::transport::AnyIface;
-use uct::{DeviceKind, DomainAttr, DomainCapabilities, IfaceParams, Name, Resource};
+use uct::{DeviceKind, DomainAttr, IfaceParams, Name, Resource};
 
 use crate::NAME;
 use crate::device::Host;
@@ -22,8 +22,7 @@ impl Domain {
 
 impl uct::transport::Domain for Domain {
     fn attr(&self) -> DomainAttr {
-        let capabilities = DomainCapabilities::empty();
-        DomainAttr { name: Name::new(NAME), capabilities, key_length: 0 }
+        DomainAttr::named(NAME)
     }
 
     fn resources(&self) -> Vec<Resource> {

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 
 use ucs::Result;
 use uct::transport::Watch;
-use uct::{Capabilities, Events, IfaceAttr, IfaceParams};
+use uct::{Capabilities, ConnectParams, Events, IfaceAttr, IfaceParams};
 
 use crate::agent::{Agent, Target};
 use crate::device::{Device, Host};
@@ -63,11 +63,10 @@ impl uct::transport::Iface for Iface {
 
     fn attr(&self) -> IfaceAttr {
         IfaceAttr {
-            capabilities: Capabilities::MESSAGES | Capabilities::ZCOPY,
             max_short: MAX_SHORT,
             max_packed: MAX_MESSAGE,
             max_zcopy: MAX_PAYLOAD,
-            cost: self.device.cost(),
+            ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::ZCOPY, self.device.cost())
         }
     }
 
@@ -80,7 +79,7 @@ impl uct::transport::Iface for Iface {
         route.map_or(0, |(_, affinity)| affinity as u8)
     }
 
-    fn connect(&self, address: &[u8], cookie: u64) -> Result<Ep> {
+    fn connect(&self, address: &[u8], ConnectParams { cookie, .. }: ConnectParams) -> Result<Ep> {
         let peer = Address::parse(address)?;
         let (socket, _) = self.host.route(&self.device, &peer)?;
         let pair = Pair::of(self.address.secret, peer.secret);

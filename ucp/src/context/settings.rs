@@ -25,6 +25,12 @@ ucs::settings! {
         pub zcopy_thresh: Auto<Size> = ("ZCOPY_THRESH", "auto"),
         /// How often to look whether peers on this host still exist.
         pub keepalive_interval: Duration = ("KEEPALIVE_INTERVAL", "500ms"),
+        /// How many endpoints a worker will make. Many favour a transport that needs no queue for
+        /// each. auto: as many as the program says.
+        pub num_eps: Auto<usize> = ("NUM_EPS", "auto"),
+        /// Whether every endpoint goes on over another path when its own fails, as those do that
+        /// ask for failover. Its senders then keep what the peer has not acknowledged.
+        pub failover: bool = ("FAILOVER", "n"),
     }
 }
 

@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use ucs::{Error, Lent, Result, Status, error};
-use uct::{Capabilities, Loan, Resource, Sent};
+use uct::{Capabilities, ConnectParams, Loan, Resource, Sent};
 
 use super::Endpoint;
 use crate::Address;
@@ -23,6 +23,7 @@ pub(super) struct Lanes {
     preferred: Cell<Option<u8>>,
     /// Something has gone out, so another lane could no longer keep the order.
     used: Cell<bool>,
+    failover: Cell<bool>,
     /// Why each candidate before the current one was given up.
     rejected: Lent<Vec<String>>,
     /// `None` until a copy is first wanted.
@@ -59,6 +60,22 @@ impl Endpoint {
         }
     }
 
+    /// A lane that has carried nothing is opened again for it.
+    pub(super) fn ask_for_failover(&self, wanted: bool) {
+        if wanted
+            && !self.lanes.failover.replace(true)
+            && self.port().is_some()
+            && !self.lanes.used.get()
+        {
+            self.open_lane().unwrap_or_else(|error| self.doom(error));
+        }
+    }
+
+    fn connect_params(&self) -> ConnectParams {
+        let failover = self.lanes.failover.get() || self.worker.context().settings.failover;
+        ConnectParams { cookie: self.key.to_bits(), failover }
+    }
+
     /// Each of our ifaces that can do this, with each of the peer's on the same transport.
     fn candidates(&self, ability: Capabilities) -> Vec<(usize, Entry<'_>)> {
         let Some(peer) = self.peer.get() else { return Vec::new() };
@@ -85,7 +102,7 @@ impl Endpoint {
         let tried = self.lanes.rejected.with(|rejected| rejected.len());
         for (port, entry) in self.candidates(Capabilities::MESSAGES).into_iter().skip(tried) {
             self.lanes.port.set(Some(port));
-            match self.worker.port(port).iface.connect(entry.bytes, self.key.to_bits()) {
+            match self.worker.port(port).iface.connect(entry.bytes, self.connect_params()) {
                 Ok(ep) => {
                     self.lanes.message.replace(Some(ep));
                     return Ok(());

@@ -34,6 +34,8 @@ pub struct EndpointParams {
     /// The user expects peers to fail: connect at once, watch this one even while asleep, and
     /// report its failure through the handler and not the log.
     pub expect_failure: bool,
+    /// If its path fails, go on over another, where the transport has one.
+    pub failover: bool,
     pub on_error: Option<ErrorHandler>,
     /// Endpoints to our own worker pair up with each other, instead of each with itself.
     pub no_loopback: bool,
@@ -76,6 +78,7 @@ impl Worker {
             Some(made_for_replies) => made_for_replies,
             None => self.new_endpoint(names),
         };
+        endpoint.ask_for_failover(params.failover);
         if let Err(error) = endpoint.resolve(address).and_then(|()| endpoint.check_usable()) {
             endpoint.release_if_unused();
             return Err(error);
@@ -98,6 +101,7 @@ impl Worker {
             bail!(ALREADY_EXISTS, "this worker has a connection {connection:016x} already");
         }
         let endpoint = self.new_endpoint(names);
+        endpoint.ask_for_failover(params.failover);
         endpoint.hand_to_user(params);
         Ok(endpoint)
     }

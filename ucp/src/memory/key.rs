@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use ucs::sealed::Format;
 use ucs::{Result, bail, error};
-use uct::{Domain, DomainCapabilities, Region, Window};
+use uct::{Domain, DomainAttr, Region, Window};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Access;
@@ -118,18 +118,20 @@ impl RemoteKey {
 
 impl Endpoint {
     pub fn unpack_key(&self, packed: &[u8]) -> Result<RemoteKey> {
-        self.unpack_key_with(packed, DomainCapabilities::ATTACH)
+        self.unpack_key_with(packed, DomainAttr::attaches)
     }
 
     /// A key that does no harm once its memory is freed. It maps only shared segments, which a
     /// mapping keeps alive; every other access goes to the owner's worker, which checks it.
     pub fn unpack_guarded_key(&self, packed: &[u8]) -> Result<RemoteKey> {
-        let segments = DomainCapabilities::ATTACH | DomainCapabilities::ALLOCATE;
-        Ok(RemoteKey { entries: Box::default(), ..self.unpack_key_with(packed, segments)? })
+        Ok(RemoteKey {
+            entries: Box::default(),
+            ..self.unpack_key_with(packed, DomainAttr::shares_segments)?
+        })
     }
 
     /// Maps the memory too, if the lane's domain has the `needed` capabilities.
-    fn unpack_key_with(&self, packed: &[u8], needed: DomainCapabilities) -> Result<RemoteKey> {
+    fn unpack_key_with(&self, packed: &[u8], needed: fn(&DomainAttr) -> bool) -> Result<RemoteKey> {
         let key = RemoteKey::parse(packed)?;
         // Only the message lane's domain has proved that its names mean the same at the peer.
         let domain = self.port().map(|port| self.worker().port(port).iface.domain());
@@ -142,7 +144,7 @@ impl Endpoint {
             // is in use breaks the promise with which it registered it.
             Some((unsafe { region.window() }, region))
         };
-        let can_attach = |domain: &&Domain| domain.attr().capabilities.contains(needed);
+        let can_attach = |domain: &&Domain| needed(domain.attr());
         Ok(RemoteKey { mapped: domain.filter(can_attach).and_then(attach), ..key })
     }
 }

@@ -10,7 +10,7 @@ use bitflags::bitflags;
 pub use key::RemoteKey;
 use parking_lot::RwLock;
 use ucs::{IntMap, Result, bail, error};
-use uct::{DomainCapabilities, Region, Window};
+use uct::{DomainAttr, Region, Window};
 
 use self::anonymous::Anonymous;
 use self::key::KeyHead;
@@ -111,7 +111,7 @@ impl Context {
         // SAFETY: by the caller's promise; and each window is dropped with what it is of.
         unsafe {
             let private = Anonymous::map(address, length)?;
-            for domain in self.domains_that(DomainCapabilities::ALLOCATE) {
+            for domain in self.domains_that(DomainAttr::allocates_host) {
                 match domain.allocate_at(address, length) {
                     Ok(region) => {
                         private.give_way_to(region.info().address);
@@ -129,13 +129,12 @@ impl Context {
     pub fn import(self: &Arc<Self>, packed: &[u8]) -> Result<Memory> {
         let key = RemoteKey::parse(packed)?;
         let attach = |domain: &uct::Domain| domain.attach(key.for_domain(domain)?).ok();
-        let region =
-            self.domains_that(DomainCapabilities::ATTACH).find_map(attach).ok_or_else(|| {
-                error!(UNREACHABLE, "the exported memory cannot be mapped into this process")
-                    .with_remedy(
-                        "only memory that the library allocated, on this host, can be imported",
-                    )
-            })?;
+        let region = self.domains_that(DomainAttr::attaches).find_map(attach).ok_or_else(|| {
+            error!(UNREACHABLE, "the exported memory cannot be mapped into this process")
+                .with_remedy(
+                    "only memory that the library allocated, on this host, can be imported",
+                )
+        })?;
         // SAFETY: the window is dropped with its region.
         let window = unsafe { region.window() };
         Ok(Memory {
@@ -147,8 +146,8 @@ impl Context {
         })
     }
 
-    fn domains_that(&self, can: DomainCapabilities) -> impl Iterator<Item = &uct::Domain> {
-        self.domains().iter().filter(move |domain| domain.attr().capabilities.contains(can))
+    fn domains_that(&self, can: fn(&DomainAttr) -> bool) -> impl Iterator<Item = &uct::Domain> {
+        self.domains().iter().filter(move |domain| can(domain.attr()))
     }
 
     fn expose(
@@ -163,7 +162,7 @@ impl Context {
             domain.register(&window).inspect_err(|error| log::debug!("{error}")).ok()
         };
         let regions = self
-            .domains_that(DomainCapabilities::REGISTER)
+            .domains_that(DomainAttr::registers_host)
             .filter_map(register)
             .chain(shared)
             .collect();
@@ -190,9 +189,7 @@ impl Memory {
 
     /// Whether other processes on this host can map it.
     pub fn is_shareable(&self) -> bool {
-        let allocates = |region: &Region| {
-            region.domain().attr().capabilities.contains(DomainCapabilities::ALLOCATE)
-        };
+        let allocates = |region: &Region| region.domain().attr().shares_segments();
         self.regions.iter().any(allocates)
     }
 

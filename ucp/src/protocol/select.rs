@@ -200,7 +200,12 @@ mod tests {
         overhead: f64,
     ) -> IfaceAttr {
         let cost = Cost { latency, overhead, bandwidth: 3e9 };
-        IfaceAttr { capabilities, max_short, max_packed: 65536, max_zcopy: 1 << 20, cost }
+        IfaceAttr {
+            max_short,
+            max_packed: 65536,
+            max_zcopy: 1 << 20,
+            ..IfaceAttr::new(capabilities, cost)
+        }
     }
 
     fn memory() -> IfaceAttr {

@@ -96,8 +96,10 @@ pub struct Worker {
     packed_address: Vec<u8>,
 }
 
-fn open_ports(context: &Context) -> Result<Vec<Port>> {
-    let params = IfaceParams { wakeup: context.features().contains(Features::WAKEUP) };
+fn open_ports(context: &Context, worker: u64) -> Result<Vec<Port>> {
+    let wakeup = context.features().contains(Features::WAKEUP);
+    let expected_endpoints = context.settings.num_eps.given().unwrap_or(0);
+    let params = IfaceParams { wakeup, worker, expected_endpoints };
     let (mut ifaces, mut failures) = (Vec::new(), Vec::new());
     // An address numbers its ifaces with one byte.
     for (domain, resource) in context.resources().iter().take(u8::MAX.into()) {
@@ -148,8 +150,8 @@ fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address {
 
 impl Worker {
     pub fn new(context: &Arc<Context>, params: WorkerParams) -> Result<Rc<Self>> {
-        let ports = open_ports(context)?;
         let id = ucs::random::u64();
+        let ports = open_ports(context, id)?;
         let packed_address = address_of(id, &ports, false).pack()?;
         if packed_address.len() + Plan::HEAD_ROOM > smallest_message(&ports) {
             return Err(error!(

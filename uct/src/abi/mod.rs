@@ -13,7 +13,12 @@ use std::ffi::{c_int, c_void};
 
 pub use values::{Callback, Fault, OnFault, Slice};
 
-use crate::{DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource, Sent};
+use ucs::{Allocation, MemoryType};
+
+use crate::{
+    Atomic, ConnectParams, DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource,
+    Sent,
+};
 
 pub const VERSION: u32 = 1;
 
@@ -80,6 +85,7 @@ pub struct ComponentTable {
 }
 
 type This = *mut c_void;
+pub(crate) type Transfer = unsafe extern "C" fn(This, &Loan, u64, Bytes, OnFault) -> Sent;
 
 #[repr(C)]
 pub struct DomainTable {
@@ -89,11 +95,14 @@ pub struct DomainTable {
     pub(crate) resources: unsafe extern "C" fn(This, Callback<Resource>),
     pub(crate) open_iface:
         unsafe extern "C" fn(This, &Resource, &IfaceParams, Callback<Object<IfaceTable>>, OnFault),
-    pub(crate) register: unsafe extern "C" fn(This, usize, usize, Callback<RegionInfo>, OnFault),
+    pub(crate) register:
+        unsafe extern "C" fn(This, usize, usize, MemoryType, Callback<RegionInfo>, OnFault),
     /// An address of zero leaves the place to the domain.
-    pub(crate) allocate: unsafe extern "C" fn(This, usize, usize, Callback<RegionInfo>, OnFault),
+    pub(crate) allocate:
+        unsafe extern "C" fn(This, usize, usize, MemoryType, Callback<RegionInfo>, OnFault),
     pub(crate) attach: unsafe extern "C" fn(This, Bytes, Callback<RegionInfo>, OnFault),
     pub(crate) release: unsafe extern "C" fn(This, u64),
+    pub(crate) detect: unsafe extern "C" fn(This, usize, Callback<Allocation>),
 }
 
 #[repr(C)]
@@ -104,7 +113,8 @@ pub struct IfaceTable {
     pub(crate) attr: unsafe extern "C" fn(This) -> IfaceAttr,
     pub(crate) address: unsafe extern "C" fn(This, Callback<Bytes>),
     pub(crate) affinity: unsafe extern "C" fn(This, Bytes) -> u8,
-    pub(crate) connect: unsafe extern "C" fn(This, Bytes, u64, Callback<Object<EpTable>>, OnFault),
+    pub(crate) connect:
+        unsafe extern "C" fn(This, Bytes, ConnectParams, Callback<Object<EpTable>>, OnFault),
     pub(crate) attention: unsafe extern "C" fn(This) -> *const u32,
     /// Negative for none.
     pub(crate) event_fd: unsafe extern "C" fn(This) -> c_int,
@@ -123,6 +133,13 @@ pub struct EpTable {
     pub(crate) write: unsafe extern "C" fn(This, Bytes, u64, Bytes, OnFault),
     pub(crate) check: unsafe extern "C" fn(This, OnFault),
     pub(crate) close: unsafe extern "C" fn(This),
+    /// The answer of these three means nothing after a fault.
+    pub(crate) get: Transfer,
+    pub(crate) put: Transfer,
+    pub(crate) atomic:
+        unsafe extern "C" fn(This, &Atomic, u64, Bytes, Option<&Loan>, OnFault) -> Sent,
+    pub(crate) address: unsafe extern "C" fn(This, Callback<Bytes>),
+    pub(crate) pair: unsafe extern "C" fn(This, Bytes, OnFault),
 }
 
 #[repr(C)]

@@ -44,6 +44,14 @@ impl<T> Slice<T> {
 }
 
 impl Slice<u8> {
+    /// Runs a call that lends bytes to its callback, and returns a copy.
+    pub(crate) fn collect(call: impl FnOnce(Callback<Self>)) -> Vec<u8> {
+        let mut copy = Vec::new();
+        // SAFETY: the bytes are valid during the callback.
+        call(Callback::new(&mut |bytes: Self| copy.extend_from_slice(unsafe { bytes.get() })));
+        copy
+    }
+
     pub(crate) const fn text(text: &str) -> Self {
         Self::new(text.as_bytes())
     }

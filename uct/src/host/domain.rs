@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ucs::Result;
+use ucs::{Allocation, MemoryType, Result};
 
 use super::Iface;
 use crate::abi::{Bytes, Callback, DomainTable, Object, OnFault};
@@ -57,19 +57,30 @@ impl Domain {
         Ok(Iface::new(object, self.clone(), *resource))
     }
 
-    /// Lets whoever holds the region's key reach `memory`.
-    pub fn register(&self, memory: &Window) -> Result<Region> {
+    /// Lets whoever holds the region's key reach the host memory in `window`.
+    pub fn register(&self, window: &Window) -> Result<Region> {
+        self.register_as(window, MemoryType::Host)
+    }
+
+    pub fn register_as(&self, window: &Window, memory: MemoryType) -> Result<Region> {
         let Object { this, table } = self.0.object;
         // SAFETY: as in `resources`.
         self.region(|on_region, on_fault| unsafe {
-            (table.register)(this, memory.address(), memory.length(), on_region, on_fault);
+            (table.register)(this, window.address(), window.length(), memory, on_region, on_fault);
         })
     }
 
-    /// Makes zeroed memory that peers can attach.
+    /// Makes zeroed host memory, with a key.
     pub fn allocate(&self, length: usize) -> Result<Region> {
-        // SAFETY: no address is given, so nothing is replaced.
-        unsafe { self.allocate_at(0, length) }
+        self.allocate_as(length, MemoryType::Host)
+    }
+
+    pub fn allocate_as(&self, length: usize, memory: MemoryType) -> Result<Region> {
+        let Object { this, table } = self.0.object;
+        // SAFETY: as in `resources`. No address is given, so nothing is replaced.
+        self.region(|on_region, on_fault| unsafe {
+            (table.allocate)(this, 0, length, memory, on_region, on_fault);
+        })
     }
 
     /// As [`Self::allocate`], at a page-aligned `address` unless that is zero.
@@ -80,7 +91,7 @@ impl Domain {
         let Object { this, table } = self.0.object;
         // SAFETY: as in `resources`, and the caller gives up the range.
         self.region(|on_region, on_fault| unsafe {
-            (table.allocate)(this, address, length, on_region, on_fault);
+            (table.allocate)(this, address, length, MemoryType::Host, on_region, on_fault);
         })
     }
 
@@ -91,6 +102,15 @@ impl Domain {
         self.region(|on_region, on_fault| unsafe {
             (table.attach)(this, Bytes::new(key), on_region, on_fault);
         })
+    }
+
+    /// The device allocation that `address` is in, if it is one of this domain's.
+    pub fn detect(&self, address: usize) -> Option<Allocation> {
+        let Object { this, table } = self.0.object;
+        let mut found = None;
+        // SAFETY: as in `resources`.
+        unsafe { (table.detect)(this, address, Callback::new(&mut |one| found = Some(one))) };
+        found
     }
 
     fn region(&self, call: impl FnOnce(Callback<RegionInfo>, OnFault)) -> Result<Region> {

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 
 use ucs::Result;
 
-use crate::abi::{Bytes, Callback, EpTable, Object, OnFault};
-use crate::{Loan, Sent};
+use crate::abi::{Bytes, Callback, EpTable, Object, OnFault, Transfer};
+use crate::{Atomic, Loan, Sent};
 
 /// An endpoint. [`transport::Ep`](crate::transport::Ep) says what its methods do.
 pub struct Ep {
@@ -68,6 +68,46 @@ impl Ep {
         OnFault::catch(|on_fault| unsafe {
             (table.write)(this, Bytes::new(from), address, Bytes::new(key), on_fault);
         })
+    }
+
+    pub fn get(&self, into: Loan, address: u64, key: &[u8]) -> Result<Sent> {
+        self.transfer(self.object.table.get, into, address, key)
+    }
+
+    pub fn put(&self, from: Loan, address: u64, key: &[u8]) -> Result<Sent> {
+        self.transfer(self.object.table.put, from, address, key)
+    }
+
+    fn transfer(&self, start: Transfer, loan: Loan, address: u64, key: &[u8]) -> Result<Sent> {
+        // SAFETY: as in `send_zcopy`.
+        OnFault::catch(|on_fault| unsafe {
+            start(self.object.this, &loan, address, Bytes::new(key), on_fault)
+        })
+    }
+
+    pub fn atomic(
+        &self,
+        atomic: Atomic,
+        address: u64,
+        key: &[u8],
+        old: Option<Loan>,
+    ) -> Result<Sent> {
+        let Object { this, table } = self.object;
+        // SAFETY: as in `send_zcopy`.
+        OnFault::catch(|on_fault| unsafe {
+            (table.atomic)(this, &atomic, address, Bytes::new(key), old.as_ref(), on_fault)
+        })
+    }
+
+    pub fn address(&self) -> Vec<u8> {
+        // SAFETY: the object is open.
+        Bytes::collect(|keep| unsafe { (self.object.table.address)(self.object.this, keep) })
+    }
+
+    pub fn pair(&self, address: &[u8]) -> Result<()> {
+        let Object { this, table } = self.object;
+        // SAFETY: as in `send_short`.
+        OnFault::catch(|on_fault| unsafe { (table.pair)(this, Bytes::new(address), on_fault) })
     }
 
     pub fn check(&self) -> Result<()> {

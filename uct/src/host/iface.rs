@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use ucs::Result;
 
 use super::{Domain, Ep};
-use crate::abi::{Bytes, Callback, IfaceTable, Object, OnFault};
-use crate::{Events, IfaceAttr, Resource};
+use crate::abi::{Bytes, IfaceTable, Object, OnFault};
+use crate::{ConnectParams, Events, IfaceAttr, Resource};
 
 /// An open iface. [`transport::Iface`](crate::transport::Iface) says what its methods do.
 pub struct Iface {
@@ -41,12 +41,8 @@ impl Iface {
     }
 
     pub fn address(&self) -> Vec<u8> {
-        let mut address = Vec::new();
-        // SAFETY: the bytes are valid during the callback.
-        let mut keep = |bytes: Bytes| address.extend_from_slice(unsafe { bytes.get() });
-        // SAFETY: the object is open, and the callback outlives the call.
-        unsafe { (self.object.table.address)(self.object.this, Callback::new(&mut keep)) };
-        address
+        // SAFETY: the object is open.
+        Bytes::collect(|keep| unsafe { (self.object.table.address)(self.object.this, keep) })
     }
 
     pub fn affinity(&self, address: &[u8]) -> u8 {
@@ -54,11 +50,12 @@ impl Iface {
         unsafe { (self.object.table.affinity)(self.object.this, Bytes::new(address)) }
     }
 
-    pub fn connect(&self, address: &[u8], cookie: u64) -> Result<Ep> {
+    /// A cookie alone will do for `params`.
+    pub fn connect(&self, address: &[u8], params: impl Into<ConnectParams>) -> Result<Ep> {
         let Object { this, table } = self.object;
         // SAFETY: the object is open, and the callbacks outlive the call.
         let object = OnFault::catch_value(|on_ep, on_fault| unsafe {
-            (table.connect)(this, Bytes::new(address), cookie, on_ep, on_fault);
+            (table.connect)(this, Bytes::new(address), params.into(), on_ep, on_fault);
         })?;
         Ok(Ep::new(object))
     }

@@ -7,13 +7,17 @@ use std::ffi::{c_int, c_void};
 use std::os::fd::AsRawFd;
 
 use ucs::config::Source;
+use ucs::{Allocation, MemoryType};
 
 use super::{Component, Domain, Ep, Iface};
 use crate::abi::{
     Bytes, Callback, ComponentTable, Declaration, DomainTable, EpTable, IfaceTable, Lookup, Object,
     OnFault, Plugin, Slice, TransportName,
 };
-use crate::{DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource, Sent};
+use crate::{
+    Atomic, ConnectParams, DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource,
+    Sent,
+};
 
 type This = *mut c_void;
 
@@ -114,22 +118,28 @@ impl DomainTable {
             this: This,
             address: usize,
             length: usize,
+            memory: MemoryType,
             on_region: Callback<RegionInfo>,
             on_fault: OnFault,
         ) {
             // SAFETY: the terms of the table.
-            unsafe { on_fault.answer(on_region, (*this.cast::<D>()).register(address, length)) }
+            unsafe {
+                on_fault.answer(on_region, (*this.cast::<D>()).register(address, length, memory))
+            }
         }
         unsafe extern "C" fn allocate<D: Domain>(
             this: This,
             address: usize,
             length: usize,
+            memory: MemoryType,
             on_region: Callback<RegionInfo>,
             on_fault: OnFault,
         ) {
             let address = (address != 0).then_some(address);
             // SAFETY: the terms of the table.
-            unsafe { on_fault.answer(on_region, (*this.cast::<D>()).allocate(address, length)) }
+            unsafe {
+                on_fault.answer(on_region, (*this.cast::<D>()).allocate(address, length, memory))
+            }
         }
         unsafe extern "C" fn attach<D: Domain>(
             this: This,
@@ -144,6 +154,14 @@ impl DomainTable {
             // SAFETY: the terms of the table.
             unsafe { (*this.cast::<D>()).release(handle) }
         }
+        unsafe extern "C" fn detect<D: Domain>(
+            this: This,
+            address: usize,
+            on_found: Callback<Allocation>,
+        ) {
+            // SAFETY: the terms of the table.
+            unsafe { (*this.cast::<D>()).detect(address).map(|found| on_found.call(found)) };
+        }
         Self {
             size: size_of::<Self>(),
             close: close::<D>,
@@ -154,6 +172,7 @@ impl DomainTable {
             allocate: allocate::<D>,
             attach: attach::<D>,
             release: release::<D>,
+            detect: detect::<D>,
         }
     }
 }
@@ -190,14 +209,14 @@ impl IfaceTable {
         unsafe extern "C" fn connect<I: Iface>(
             this: This,
             address: Bytes,
-            cookie: u64,
+            params: ConnectParams,
             on_ep: Callback<Object<EpTable>>,
             on_fault: OnFault,
         ) {
             let own = |ep| Object::own(ep, &const { EpTable::of::<I::Ep>() });
             // SAFETY: the terms of the table.
             unsafe {
-                on_fault.answer(on_ep, (*this.cast::<I>()).connect(address.get(), cookie).map(own));
+                on_fault.answer(on_ep, (*this.cast::<I>()).connect(address.get(), params).map(own));
             }
         }
         unsafe extern "C" fn attention<I: Iface>(this: This) -> *const u32 {
@@ -291,6 +310,50 @@ impl EpTable {
             // SAFETY: the terms of the table.
             unsafe { on_fault.report((*this.cast::<E>()).check()) };
         }
+        unsafe extern "C" fn get<E: Ep>(
+            this: This,
+            into: &Loan,
+            at: u64,
+            key: Bytes,
+            fault: OnFault,
+        ) -> Sent {
+            // SAFETY: the terms of the table.
+            unsafe { fault.report((*this.cast::<E>()).get(*into, at, key.get())) }
+                .unwrap_or(Sent::Full)
+        }
+        unsafe extern "C" fn put<E: Ep>(
+            this: This,
+            from: &Loan,
+            at: u64,
+            key: Bytes,
+            fault: OnFault,
+        ) -> Sent {
+            // SAFETY: the terms of the table.
+            unsafe { fault.report((*this.cast::<E>()).put(*from, at, key.get())) }
+                .unwrap_or(Sent::Full)
+        }
+        unsafe extern "C" fn atomic<E: Ep>(
+            this: This,
+            atomic: &Atomic,
+            at: u64,
+            key: Bytes,
+            old: Option<&Loan>,
+            fault: OnFault,
+        ) -> Sent {
+            // SAFETY: the terms of the table.
+            unsafe {
+                fault.report((*this.cast::<E>()).atomic(*atomic, at, key.get(), old.copied()))
+            }
+            .unwrap_or(Sent::Full)
+        }
+        unsafe extern "C" fn address<E: Ep>(this: This, on_address: Callback<Bytes>) {
+            // SAFETY: the terms of the table.
+            unsafe { on_address.call(Bytes::new(&(*this.cast::<E>()).address())) }
+        }
+        unsafe extern "C" fn pair<E: Ep>(this: This, address: Bytes, on_fault: OnFault) {
+            // SAFETY: the terms of the table.
+            unsafe { on_fault.report((*this.cast::<E>()).pair(address.get())) };
+        }
         Self {
             size: size_of::<Self>(),
             send_short: send_short::<E>,
@@ -302,6 +365,11 @@ impl EpTable {
             write: write::<E>,
             check: check::<E>,
             close: close::<E>,
+            get: get::<E>,
+            put: put::<E>,
+            atomic: atomic::<E>,
+            address: address::<E>,
+            pair: pair::<E>,
         }
     }
 }

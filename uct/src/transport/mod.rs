@@ -19,20 +19,25 @@ pub use export::AnyIface;
 pub use services::enter;
 pub use services::{Watch, call_in_background};
 use ucs::config::{Declaration, Source};
-use ucs::{Error, Result};
+use ucs::{Allocation, Error, MemoryType, Result};
 
-use crate::{DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource, Sent};
+use crate::{
+    Atomic, ConnectParams, DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource,
+    Sent,
+};
 
 /// A family of transports that share their kind of memory domain.
 pub trait Component: 'static {
     const NAME: &'static str;
-    /// Each transport's name, with its aliases in `UCX_TLS` separated by commas.
+    /// Each transport's name, with its aliases in `UCX_TLS` separated by commas. An alias
+    /// `NAME:aux` asks for the transport only to pair the endpoints of others.
     const TRANSPORTS: &'static [(&'static str, &'static str)];
     const SETTINGS: &'static [Declaration] = &[];
 
     type Domain: Domain;
 
-    /// Opens every domain that this machine has.
+    /// Opens every domain that this machine has. `NO_DEVICE`, for a machine that simply lacks the
+    /// hardware or its library, is told only to those who ask for the transport.
     fn open(settings: &dyn Source) -> Result<Vec<Self::Domain>>;
 }
 
@@ -45,13 +50,20 @@ pub trait Domain: Send + Sync + 'static {
 
     fn open_iface(&self, resource: &Resource, params: &IfaceParams) -> Result<AnyIface>;
 
-    /// Makes a key for the caller's memory. Runs for each large message, so it must be cheap.
-    fn register(&self, _address: usize, _length: usize) -> Result<RegionInfo> {
+    /// Makes a key for the caller's memory, for reading, writing and atomics, or for reading alone
+    /// if the memory is read-only. Runs for each large message, so it must be cheap, unless the
+    /// domain [`PINS`](crate::DomainCapabilities::PINS). `NO_MEMORY` asks for others to be released.
+    fn register(&self, _address: usize, _length: usize, _: MemoryType) -> Result<RegionInfo> {
         Err(lacks("register memory"))
     }
 
-    /// Makes zeroed memory; at `address` if one is given, replacing what is there.
-    fn allocate(&self, _address: Option<usize>, _length: usize) -> Result<RegionInfo> {
+    /// Makes memory, zeroed if it is the host's; at `address` if one is given, replacing what is there.
+    fn allocate(
+        &self,
+        _address: Option<usize>,
+        _length: usize,
+        _: MemoryType,
+    ) -> Result<RegionInfo> {
         Err(lacks("allocate memory"))
     }
 
@@ -62,6 +74,11 @@ pub trait Domain: Send + Sync + 'static {
 
     /// Undoes any of the three above.
     fn release(&self, _handle: u64) {}
+
+    /// Asks the driver what `address` is in. `None` for host memory, pinned or not.
+    fn detect(&self, _address: usize) -> Option<Allocation> {
+        None
+    }
 }
 
 /// Where messages arrive. Its endpoints may outlive it, but are then only dropped.
@@ -80,8 +97,8 @@ pub trait Iface: 'static {
 
     /// Makes an endpoint, or says why `address` is out of reach. Never waits for the peer: a
     /// transport that needs an answer asks for it at the first send, and says
-    /// [`Sent::Full`] until it has one. Events name the endpoint by `cookie`.
-    fn connect(&self, address: &[u8], cookie: u64) -> Result<Self::Ep>;
+    /// [`Sent::Full`] until it has one.
+    fn connect(&self, address: &[u8], params: ConnectParams) -> Result<Self::Ep>;
 
     /// A word, always the same one, that is zero while progress has nothing to do.
     fn attention(&self) -> &AtomicU32;
@@ -124,12 +141,14 @@ pub trait Ep: 'static {
         unreachable!("this transport carries no messages")
     }
 
-    /// Sends `header` as a message, and then `payload` in pieces.
+    /// Sends `header` as a message, and then `payload` in pieces. Where the domain
+    /// [`PINS`](crate::DomainCapabilities::PINS), the loan has a registration.
     fn send_zcopy(&self, _id: u8, _header: &[u8], _payload: Loan) -> Sent {
         unreachable!("this transport has no zero-copy send")
     }
 
-    /// [`Sent::Done`] if every send so far has left, and no earlier flush is still queued.
+    /// [`Sent::Done`] if every send so far has left, every get, put and atomic is complete on both
+    /// sides, and no earlier flush is still queued.
     /// Otherwise [`Sent::Queued`], with one `flushed` event to come. Never [`Sent::Full`].
     fn flush(&self) -> Sent {
         Sent::Done
@@ -148,6 +167,35 @@ pub trait Ep: 'static {
     /// Copies to the peer's region with this `key`, and returns when that is done.
     fn write(&self, _from: &[u8], _address: u64, _key: &[u8]) -> Result<()> {
         Err(lacks("write a peer's memory"))
+    }
+
+    /// Starts to fill `into` from the peer's region with this `key`. An error is for a transfer
+    /// that could not start, and harms no other; one that fails later fails the endpoint.
+    fn get(&self, _into: Loan, _address: u64, _key: &[u8]) -> Result<Sent> {
+        Err(lacks("start a get"))
+    }
+
+    /// As [`Self::get`], the other way. After [`Sent::Done`] the loan is over, but only a flush says
+    /// that the bytes are there.
+    fn put(&self, _from: Loan, _address: u64, _key: &[u8]) -> Result<Sent> {
+        Err(lacks("start a put"))
+    }
+
+    /// As [`Self::get`] if there is a place for the `old` value, in host memory of the
+    /// operation's width and with no registration. Otherwise as [`Self::put`].
+    fn atomic(&self, _: Atomic, _address: u64, _key: &[u8], _old: Option<Loan>) -> Result<Sent> {
+        Err(lacks("start an atomic"))
+    }
+
+    /// What the peer needs to pair with this endpoint: at most 255 bytes.
+    fn address(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Joins the peer's endpoint with this `address`, once. From now on that one's messages
+    /// arrive; nothing is sent on this one before both have paired.
+    fn pair(&self, _address: &[u8]) -> Result<()> {
+        Err(lacks("pair endpoints"))
     }
 
     /// Fails if the peer is known to be gone, for transports that get no event of it. Cheap.

@@ -5,9 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use rucx::config::{Config, Size};
-use rucx::transport::{
-    Capabilities, Cost, DeviceKind, Domain, DomainCapabilities, Iface, IfaceParams, Resource, cm,
-};
+use rucx::transport::{Capabilities, Cost, DeviceKind, Domain, Iface, IfaceParams, Resource, cm};
 
 /// Lists all that there is, whatever `UCX_TLS` and the lists of devices leave out.
 pub fn print(out: &mut dyn Write, only: Option<&str>) -> Result<()> {
@@ -50,23 +48,22 @@ fn fact(out: &mut dyn Write, label: &str, value: impl Display) -> io::Result<()>
 
 fn print_domain(out: &mut dyn Write, domain: &Domain, component: &str) -> io::Result<()> {
     let attr = domain.attr();
-    let can = |ability| attr.capabilities.contains(ability);
+
     writeln!(out, "#\n# Memory domain: {}\n#     Component: {component}", attr.name)?;
     let mut uses = vec!["access"];
-    for (ability, label, short) in [
-        (DomainCapabilities::ALLOCATE, "allocate", "alloc"),
-        (DomainCapabilities::REGISTER, "register", "reg"),
-    ] {
-        if can(ability) {
+    for (ability, label, short) in
+        [(attr.allocates_host(), "allocate", "alloc"), (attr.registers_host(), "register", "reg")]
+    {
+        if ability {
             fact(out, label, "unlimited")?;
             uses.push(short);
         }
     }
-    if attr.capabilities.is_empty() {
+    if attr.key_length == 0 {
         return fact(out, "memory types", "");
     }
     fact(out, "remote key", format_args!("{} bytes", attr.key_length))?;
-    if can(DomainCapabilities::ATTACH) {
+    if attr.attaches() {
         writeln!(out, "#           rkey_ptr is supported")?;
     }
     fact(out, "memory types", format_args!("host ({})", uses.join(",")))

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use ucs::Result;
-use uct::{Domain, DomainCapabilities, PackedKey, Region};
+use uct::{Domain, PackedKey, Region};
 
 use super::claim::{ClaimTable, Claims, State};
 use super::receiver::Readable;
@@ -25,8 +25,7 @@ fn on_need<T>(cell: &OnNeed<T>, make: impl FnOnce() -> Result<T>) -> Option<Rc<T
 /// The domain of the message lane, if the two sides can share memory through it.
 fn shared_domain(endpoint: &Endpoint) -> Option<&Domain> {
     let domain = endpoint.worker().port(endpoint.port()?).iface.domain();
-    let shares = DomainCapabilities::ALLOCATE | DomainCapabilities::ATTACH;
-    domain.attr().capabilities.contains(shares).then_some(domain)
+    domain.attr().shares_segments().then_some(domain)
 }
 
 /// The receiver's side. Dropping it ends the sender's access to the buffer.
