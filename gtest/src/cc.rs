@@ -1,7 +1,7 @@
 //! Building C programs.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
@@ -46,6 +46,16 @@ impl CProgram {
 
     /// Returns the path of the executable.
     pub fn build(&self) -> Result<PathBuf> {
+        self.link(self.sources[0].file_stem().unwrap_or_default())
+    }
+
+    /// Builds a shared library instead, alone in its folder, and returns its path.
+    pub fn build_library(self, soname: &str) -> Result<PathBuf> {
+        let linking = format!("-Wl,-Bsymbolic,-z,nodelete,-soname,{soname}");
+        self.flags(["-shared", "-fPIC", &linking]).link(soname.as_ref())
+    }
+
+    fn link(&self, name: &OsStr) -> Result<PathBuf> {
         /// Programs share sources, which need only one look in each run.
         static OBJECTS: Mutex<BTreeMap<u64, PathBuf>> = Mutex::new(BTreeMap::new());
         // The lock also keeps two threads from making the same file.
@@ -59,7 +69,7 @@ impl CProgram {
             });
         }
         let dir = work_dir(&format!("bin/{:016x}", hash(&objects)))?;
-        self.make(dir.join(self.sources[0].file_stem().unwrap_or_default()), objects)
+        self.make(dir.join(name), objects)
     }
 
     fn compile(&self, source: &Path) -> Result<PathBuf> {

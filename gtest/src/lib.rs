@@ -4,6 +4,7 @@
 //! a [`Job`] in namespaces of its own. `docs/testing.md` describes the suites.
 
 mod cc;
+pub mod gpu;
 mod job;
 pub mod log;
 pub mod peers;

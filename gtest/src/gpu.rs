@@ -1,0 +1,12 @@
+//! The doubles of the GPU's libraries, which `gtest/gpu/double/double.h` describes.
+
+use std::path::PathBuf;
+
+use crate::{CProgram, Result, files_in, source_path};
+
+/// Builds the double of the CUDA driver, and returns its path. Its folder holds nothing else, and
+/// is for `LD_LIBRARY_PATH`.
+pub fn driver_double() -> Result<PathBuf> {
+    let mut sources = files_in(&source_path("gpu/double"), "c");
+    CProgram::new(sources.remove(0)).sources(sources).build_library("libcuda.so.1")
+}
