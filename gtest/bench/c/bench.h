@@ -30,6 +30,8 @@ struct meeting {
     _Alignas(LINE_PAIR) char parcel[2][MAX_PARCEL];
 };
 
+enum memory { HOST, DEVICE, MANAGED };
+
 struct side {
     int rank; /* Rank 0 keeps the time, and is the sender of a stream. */
     bool shares_cpu;
@@ -43,6 +45,7 @@ struct side {
     size_t size;
     bool touch;      /* Whether each message is written by its sender and read by its receiver. */
     unsigned window; /* Messages in flight. Touched ones have a buffer each. */
+    enum memory memory;
     char *outbox, *inbox;
     uint64_t sent, received;
 };
@@ -89,6 +92,12 @@ void payload_close(struct side *side);
 void payload_write(char *buffer, size_t size, uint64_t number);
 void payload_verify(const char *buffer, size_t size, uint64_t number);
 void payload_verify_batch(struct side *side);
+
+/* gpu.c */
+void gpu_open(void);
+char *gpu_allocate(enum memory memory, size_t size);
+void gpu_free(char *buffer);
+void gpu_copy(char *to, const char *from, size_t size);
 
 /* measure.c: microseconds, millions of messages a second, or MB/s. */
 double measure(struct side *side, const struct test *test, size_t size, double seconds);

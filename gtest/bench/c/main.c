@@ -18,6 +18,8 @@ __attribute__((noreturn)) static void usage(FILE *out, int exit_code)
           "       bench [--touch] [--seconds S] sweep\n\n"
           "Starts two processes, pinned to the first two cores that taskset allows.\n\n"
           "  --touch        the sender writes each message, and the receiver reads it\n"
+          "  --memory A[,B] host, cuda or cuda-managed, for the two processes' tagged messages;\n"
+          "                 both then have a CUDA context\n"
           "  --seconds S    time spent measuring each size (default 0.1)\n"
           "  sweep          a table of tag latency and bandwidth by size\n\nTests:\n",
           out);
@@ -58,6 +60,18 @@ static double parse_seconds(const char *text)
     return seconds;
 }
 
+static enum memory parse_memory(const char *text, size_t length)
+{
+    static const char *const NAMES[] = {
+        [HOST] = "host", [DEVICE] = "cuda", [MANAGED] = "cuda-managed"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        if (strlen(NAMES[i]) == length && strncmp(text, NAMES[i], length) == 0) {
+            return i;
+        }
+    }
+    die("\"%.*s\" is not host, cuda or cuda-managed", (int)length, text);
+}
+
 /* One line of tab-separated fields for each size: the driver reads these. */
 static void print_point(struct side *side, const struct test *test, size_t size, double seconds)
 {
@@ -89,15 +103,23 @@ int main(int argc, char **argv)
 {
     static const struct option OPTIONS[] = {{"touch", no_argument, NULL, 't'},
                                             {"seconds", required_argument, NULL, 's'},
+                                            {"memory", required_argument, NULL, 'm'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     struct side side = {0};
     double seconds = 0.1;
+    enum memory memories[2] = {HOST, HOST};
+    bool with_gpu = false;
     for (int option; (option = getopt_long(argc, argv, "h", OPTIONS, NULL)) != -1;) {
         if (option == 't') {
             side.touch = true;
         } else if (option == 's') {
             seconds = parse_seconds(optarg);
+        } else if (option == 'm') {
+            const char *comma = strchrnul(optarg, ','), *second = *comma ? comma + 1 : optarg;
+            memories[0] = parse_memory(optarg, comma - optarg);
+            memories[1] = parse_memory(second, strlen(second));
+            with_gpu = true;
         } else {
             option == 'h' ? usage(stdout, EXIT_SUCCESS) : usage(stderr, EXIT_USAGE);
         }
@@ -112,6 +134,9 @@ int main(int argc, char **argv)
         die("%d sizes are over the limit of %d", size_count, MAX_SIZES);
     }
     const struct test *test = sweep ? &tag_lat : parse_test(argv[optind]);
+    if (with_gpu && (side.touch || test->features != UCP_FEATURE_TAG)) {
+        die("--memory is for the tag tests, without --touch");
+    }
     size_t sizes[MAX_SIZES];
     for (int i = 0; i < size_count; i++) {
         sizes[i] = parse_size(argv[optind + 1 + i]);
@@ -119,6 +144,10 @@ int main(int argc, char **argv)
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     sides_start(&side, test->medium == SOCKET);
+    side.memory = memories[side.rank];
+    if (with_gpu) {
+        gpu_open();
+    }
     if (test->medium == UCP) {
         link_open(&side, test->features);
     }

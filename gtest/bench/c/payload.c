@@ -37,12 +37,35 @@ void payload_verify(const char *buffer, size_t size, uint64_t number)
     }
 }
 
+static void verify_and_wipe(char *buffer, size_t size)
+{
+    payload_verify(buffer, size, 0);
+    memset(buffer, 0, size);
+}
+
+static void verify_on_gpu(const struct side *side)
+{
+    char *copy = malloc(side->size + 1);
+    require(copy != NULL, "malloc");
+    gpu_copy(copy, side->inbox, side->size);
+    verify_and_wipe(copy, side->size);
+    gpu_copy(side->inbox, copy, side->size);
+    free(copy);
+}
+
+static char *move_to_gpu(const struct side *side, char *buffer)
+{
+    char *moved = gpu_allocate(side->memory, side->size + LINE_PAIR);
+    gpu_copy(moved, buffer, side->size);
+    free(buffer);
+    return moved;
+}
+
 /* Checks untouched messages off the clock, and wipes them so that the next check can fail too. */
 void payload_verify_batch(struct side *side)
 {
     if (!side->touch && side->received > 0) {
-        payload_verify(side->inbox, side->size, 0);
-        memset(side->inbox, 0, side->size);
+        side->memory == HOST ? verify_and_wipe(side->inbox, side->size) : verify_on_gpu(side);
         side->received = 0;
     }
 }
@@ -56,11 +79,15 @@ void payload_open(struct side *side)
     require(side->outbox != NULL && side->inbox != NULL, "malloc");
     payload_write(side->outbox, bytes, 0);
     memset(side->inbox, 0, bytes);
+    if (side->memory != HOST) {
+        side->outbox = move_to_gpu(side, side->outbox);
+        side->inbox = move_to_gpu(side, side->inbox);
+    }
     side->sent = side->received = 0;
 }
 
 void payload_close(struct side *side)
 {
-    free(side->outbox);
-    free(side->inbox);
+    side->memory == HOST ? free(side->outbox) : gpu_free(side->outbox);
+    side->memory == HOST ? free(side->inbox) : gpu_free(side->inbox);
 }
