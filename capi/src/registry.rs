@@ -15,7 +15,7 @@ pub(crate) fn registry() -> &'static Registry {
         let mut registry = Registry::default();
         registry.add(&uct_self::PLUGIN);
         if let Some(folder) = uct::plugin_folder() {
-            registry.load_folder(&folder);
+            registry.load_installation(&folder);
         }
         registry
     })

@@ -9,18 +9,16 @@ use uct::{Registry, Resource};
 
 use crate::{Features, Result};
 
+static REGISTRY: OnceLock<Registry> = OnceLock::new();
+
 /// The transports of this process, which are loaded on first use.
 ///
 /// A program in the `bin` folder of an installed rucx gets the plugins of that tree's `lib/ucx`.
 /// The transports that Cargo features have linked in supply the rest.
 pub fn registry() -> &'static Registry {
-    static REGISTRY: OnceLock<Registry> = OnceLock::new();
     REGISTRY.get_or_init(|| {
-        // A plugin reads the log level as it is loaded. Building a context reports a bad one.
-        _ = ucs::logging::init();
-        let mut registry = Registry::default();
-        registry.add(&uct_self::PLUGIN);
-        if let Some(folder) = installed_plugins() {
+        let mut registry = built_in();
+        if let Some(folder) = installed_plugins().filter(|folder| folder.is_dir()) {
             registry.load_folder(&folder);
         }
         #[cfg(feature = "shm")]
@@ -33,11 +31,30 @@ pub fn registry() -> &'static Registry {
     })
 }
 
+/// Leaves the linked-in transports out of the [`registry`] if the program is part of an installed
+/// rucx, so that it gets just what C programs get. It must come before the registry's first use.
+pub fn keep_to_installed_transports() {
+    if let Some(folder) = installed_plugins() {
+        REGISTRY.get_or_init(|| {
+            let mut registry = built_in();
+            registry.load_installation(&folder);
+            registry
+        });
+    }
+}
+
+fn built_in() -> Registry {
+    // A plugin reads the log level as it is loaded. Building a context reports a bad one.
+    _ = ucs::logging::init();
+    let mut registry = Registry::default();
+    registry.add(&uct_self::PLUGIN);
+    registry
+}
+
 fn installed_plugins() -> Option<PathBuf> {
     let lib = std::env::current_exe().ok()?.parent()?.parent()?.join("lib");
-    let plugins = lib.join("ucx");
     // UCX keeps its own plugins in a folder of the same name.
-    (lib.join("librucx.so.0").exists() && plugins.is_dir()).then_some(plugins)
+    lib.join("librucx.so.0").exists().then(|| lib.join("ucx"))
 }
 
 /// Every setting that this process reads, with its default and its help, for [`config::print`].

@@ -65,7 +65,9 @@ mod worker;
 
 pub use am::{ActiveMessage, Am, Offer, Payload};
 pub use buffer::{Buffer, BufferMut, Part};
-pub use context::{Context, ContextBuilder, declared_settings, registry};
+pub use context::{
+    Context, ContextBuilder, declared_settings, keep_to_installed_transports, registry,
+};
 pub use endpoint::{Endpoint, EndpointBuilder, ReplyEndpoint};
 pub use failure::Failure;
 pub use listener::{ConnectionRequest, Listener};

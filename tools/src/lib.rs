@@ -10,6 +10,7 @@ use clap::Parser;
 pub fn run<Options: Parser>(
     tool: impl FnOnce(Options, &mut dyn Write) -> anyhow::Result<()>,
 ) -> ExitCode {
+    rucx::keep_to_installed_transports();
     let Err(error) = tool(Options::parse(), &mut io::stdout()) else { return ExitCode::SUCCESS };
     if error.downcast_ref().is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;

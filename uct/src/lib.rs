@@ -23,7 +23,9 @@ pub use attr::{
     IfaceAttr, IfaceParams, Name, PackedKey, RegionInfo, Resource, Sent,
 };
 pub use events::{Events, Handler};
-pub use host::{Component, Domain, Ep, Iface, Region, Registry, TransportName, plugin_folder};
+pub use host::{
+    Component, Domain, Ep, Iface, Region, Registry, TransportName, Unloaded, plugin_folder,
+};
 pub use loan::Loan;
 pub use pending::Pending;
 pub use window::{Atomic, AtomicOp, Width, Window};

@@ -33,7 +33,7 @@ impl Component {
     fn all() -> &'static [Self] {
         static ALL: OnceLock<Vec<Component>> = OnceLock::new();
         ALL.get_or_init(|| {
-            registry().failures().iter().for_each(|failure| log::debug!("{failure}"));
+            registry().unloaded().iter().for_each(|plugin| log::debug!("{}", plugin.error));
             let wrap = |plugin| Self { plugin, domains: OnceLock::new() };
             registry().components().iter().map(wrap).collect()
         })

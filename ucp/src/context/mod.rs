@@ -2,6 +2,7 @@
 
 mod resources;
 mod settings;
+mod unavailable;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ pub use settings::{Settings, declared_settings};
 use ucs::config::Config;
 use ucs::{Result, bail};
 use uct::{Domain, Registry, Resource};
+pub(crate) use unavailable::Unavailable;
 
 use crate::RequestLayout;
 use crate::memory::Registrations;
@@ -47,6 +49,8 @@ pub struct Context {
     domains: Vec<Domain>,
     /// Each with the index of its domain, in order of preference.
     resources: Vec<(usize, Resource)>,
+    /// What the settings allow and the process lacks.
+    pub(crate) unavailable: Vec<Unavailable>,
 }
 
 impl Context {
@@ -56,7 +60,8 @@ impl Context {
         }
         let settings = Settings::read(config)?;
         config.warn_unknown(&declared_settings(registry));
-        let (domains, resources) = resources::open(registry, config, &settings)?;
+        let resources::Opened { domains, resources, unavailable } =
+            resources::open(registry, config, &settings)?;
         Ok(Arc::new(Self {
             settings,
             request: params.request,
@@ -67,6 +72,7 @@ impl Context {
                 .unwrap_or_else(|| format!("context-{:08x}", ucs::random::u64() as u32)),
             domains,
             resources,
+            unavailable,
         }))
     }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use ucs::config::{AllowList, Config};
-use ucs::{Error, Result, error};
+use ucs::{Result, Status, error};
 use uct::{DeviceKind, Domain, Registry, Resource, TransportName};
 
-use super::Settings;
+use super::{Settings, Unavailable};
 
 /// What job scripts written for UCX put in `UCX_TLS`. One of these that we lack is only absent.
 const UCX_TRANSPORTS: &str = "self sm shm mm posix sysv cma knem xpmem tcp ib rc rc_v rc_x rc_verbs \
@@ -32,25 +32,20 @@ fn join<'a>(names: impl Iterator<Item = &'a str>) -> String {
 fn transport_choices(registry: &Registry) -> String {
     let names = join(registry.transports().map(|transport| transport.name));
     let aliases = join(registry.transports().flat_map(TransportName::aliases));
-    let failures = registry.failures().iter().map(|failure| format!("; {failure}"));
-    format!("choose from {names}, or the aliases {aliases}{}", failures.collect::<String>())
+    format!("choose from {names}, or the aliases {aliases}")
 }
 
-/// Refuses a name that was never a transport, and returns those that this build lacks.
-fn absent_transports<'a>(registry: &Registry, wanted: &'a AllowList) -> Result<Vec<&'a str>> {
-    let is_here = |listed: &&str| registry.transports().any(|transport| denotes(listed, transport));
-    let absent =
-        Vec::from_iter(wanted.names().iter().map(String::as_str).filter(|name| !is_here(name)));
-    let is_ucx = |listed: &str| {
-        UCX_TRANSPORTS.split(' ').any(|name| name.eq_ignore_ascii_case(bare(listed)))
+fn refuse_unknown_names(registry: &Registry, wanted: &AllowList) -> Result<()> {
+    let is_known = |listed: &&String| {
+        registry.transports().any(|transport| denotes(listed, transport))
+            || UCX_TRANSPORTS.split(' ').any(|name| name.eq_ignore_ascii_case(bare(listed)))
     };
-    match absent.iter().find(|listed| !is_ucx(listed)) {
-        Some(unknown) => {
-            Err(error!(NO_DEVICE, "UCX_TLS names '{unknown}', which is not a transport")
-                .with_remedy(transport_choices(registry)))
-        }
-        None => Ok(if wanted.is_negated() { Vec::new() } else { absent }),
-    }
+    let Some(unknown) = wanted.names().iter().find(|listed| !is_known(listed)) else {
+        return Ok(());
+    };
+    let failures = String::from_iter(registry.failures().iter().map(|one| format!("; {one}")));
+    Err(error!(NO_DEVICE, "UCX_TLS names '{unknown}', which is not a transport{failures}")
+        .with_remedy(transport_choices(registry)))
 }
 
 fn device_setting(settings: &Settings, kind: DeviceKind) -> (&'static str, &AllowList) {
@@ -84,70 +79,104 @@ fn check_devices(settings: &Settings, kind: DeviceKind, found: &[(usize, Resourc
     Ok(())
 }
 
-type Opened = (Vec<Domain>, Vec<(usize, Resource)>);
+#[derive(Default)]
+pub(super) struct Opened {
+    pub(super) domains: Vec<Domain>,
+    pub(super) resources: Vec<(usize, Resource)>,
+    pub(super) unavailable: Vec<Unavailable>,
+}
 
 pub(super) fn open(registry: &Registry, config: &Config, settings: &Settings) -> Result<Opened> {
-    let absent = absent_transports(registry, &settings.tls)?;
-    let allowed =
-        |transport: &TransportName| settings.tls.allows(|listed| denotes(listed, transport));
-    let (mut domains, mut found, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-    for component in registry.components().iter().filter(|one| one.transports().iter().any(allowed))
-    {
-        let opened = match component.open(config) {
-            Ok(opened) => opened,
-            // A malformed setting is the user's to mend. Anything else only costs one transport.
-            Err(error) if error.status() == ucs::Status::INVALID_PARAM => return Err(error),
-            Err(error) => {
-                failures.push(error.context(component.name()));
-                continue;
-            }
-        };
-        for domain in opened {
-            let is_allowed = |resource: &Resource| {
-                let mut transports = component.transports().iter();
-                transports.any(|one| one.name == resource.transport.as_str() && allowed(one))
-            };
-            found.extend(
-                domain.resources().into_iter().filter(is_allowed).map(|one| (domains.len(), one)),
-            );
-            domains.push(domain);
-        }
-    }
+    refuse_unknown_names(registry, &settings.tls)?;
+    let mut opened = Opened::of_components(registry, config, &settings.tls)?;
+    let mut problems = opened.problems(registry, &settings.tls);
     for kind in [DeviceKind::Network, DeviceKind::IntraNode, DeviceKind::Loopback] {
-        check_devices(settings, kind, &found)?;
+        check_devices(settings, kind, &opened.resources)?;
     }
-    found.retain(|(_, resource)| {
+    opened.resources.retain(|(_, resource)| {
         let is = |listed: &str| resource.device.as_str().eq_ignore_ascii_case(listed);
         device_setting(settings, resource.kind).1.allows(is)
     });
-
-    let lacking = (!absent.is_empty()).then(|| {
-        error!(NO_DEVICE, "UCX_TLS names '{}', which is not available", absent.join("', '"))
-    });
-    if found.is_empty() {
-        let cause = lacking.or(failures.pop()).unwrap_or_else(nothing_left);
-        return Err(Error::new(ucs::Status::NO_DEVICE, cause.cause())
-            .with_remedy(transport_choices(registry)));
+    if opened.resources.is_empty() {
+        if problems.is_empty() {
+            problems
+                .push("UCX_TLS and the device settings leave no transport with a device".into());
+        }
+        return Err(
+            error!(NO_DEVICE, "{}", problems.join("; ")).with_remedy(transport_choices(registry))
+        );
     }
-    let lacking = lacking.map(|error| error.with_remedy(transport_choices(registry)));
-    registry
-        .failures()
-        .iter()
-        .chain(&failures)
-        .chain(&lacking)
-        .for_each(|problem| log::warn!("{problem}"));
-    Ok(without_unused_domains(domains, found))
+    problems.iter().for_each(|problem| log::warn!("{problem}"));
+    opened.unavailable.iter().for_each(|one| log::debug!("going on without {}", one.error));
+    opened.drop_unused_domains();
+    Ok(opened)
 }
 
-fn nothing_left() -> Error {
-    error!(NO_DEVICE, "UCX_TLS and the device settings leave no transport with a device")
-}
-
-fn without_unused_domains(all: Vec<Domain>, mut resources: Vec<(usize, Resource)>) -> Opened {
-    let mut used = Vec::new();
-    for of_one_domain in resources.chunk_by_mut(|a, b| a.0 == b.0) {
-        used.push(all[of_one_domain[0].0].clone());
-        of_one_domain.iter_mut().for_each(|(domain, _)| *domain = used.len() - 1);
+impl Opened {
+    fn of_components(registry: &Registry, config: &Config, wanted: &AllowList) -> Result<Self> {
+        let allowed = |transport: &TransportName| wanted.allows(|one| denotes(one, transport));
+        let mut this = Self::default();
+        let plugins = registry.unloaded().iter().map(Unavailable::plugin);
+        this.unavailable.extend(plugins.filter(|plugin| {
+            let is_named = |listed: &str| plugin.explains(|name| name == bare(listed));
+            !matches!(wanted, AllowList::Only(_)) || wanted.allows(is_named)
+        }));
+        for component in registry.components() {
+            let transports = || component.transports().iter().filter(|one| allowed(one));
+            if transports().next().is_none() {
+                continue;
+            }
+            let before = this.resources.len();
+            let error = match component.open(config) {
+                Ok(domains) => {
+                    let is_allowed = |name: &str| transports().any(|one| one.name == name);
+                    domains.into_iter().for_each(|domain| this.add(domain, is_allowed));
+                    error!(NO_DEVICE, "this host has no device for it")
+                }
+                // A malformed setting is the user's to mend. Anything else costs one transport.
+                Err(error) if error.status() == Status::INVALID_PARAM => return Err(error),
+                Err(error) => error,
+            };
+            if this.resources.len() == before {
+                this.unavailable.push(Unavailable::component(component, error));
+            }
+        }
+        Ok(this)
     }
-    (used, resources)
+
+    fn add(&mut self, domain: Domain, is_allowed: impl Fn(&str) -> bool) {
+        let allowed =
+            domain.resources().into_iter().filter(|one| is_allowed(one.transport.as_str()));
+        self.resources.extend(allowed.map(|resource| (self.domains.len(), resource)));
+        self.domains.push(domain);
+    }
+
+    /// What the user should hear: each name in `UCX_TLS` that nothing answers to, and each fault.
+    fn problems(&self, registry: &Registry, wanted: &AllowList) -> Vec<String> {
+        let is_open = |transport: &&TransportName| {
+            self.resources.iter().any(|(_, one)| one.transport.as_str() == transport.name)
+        };
+        let is_unmet = |listed: &&str| {
+            !wanted.is_negated()
+                && !registry.transports().filter(is_open).any(|one| denotes(listed, one))
+        };
+        let unmet = Vec::from_iter(wanted.names().iter().map(String::as_str).filter(is_unmet));
+        let is_meant = |name: &str| unmet.iter().any(|one| bare(one).eq_ignore_ascii_case(name));
+        let (reasons, others): (Vec<_>, Vec<_>) =
+            self.unavailable.iter().partition(|one| !unmet.is_empty() && one.explains(is_meant));
+        let faults = others.iter().filter(|one| one.is_fault()).map(|one| one.error.to_string());
+        let lacking = (!unmet.is_empty()).then(|| {
+            let reasons = String::from_iter(reasons.iter().map(|one| format!("; {}", one.error)));
+            format!("UCX_TLS names '{}', which is not available{reasons}", unmet.join("', '"))
+        });
+        lacking.into_iter().chain(faults).collect()
+    }
+
+    fn drop_unused_domains(&mut self) {
+        let all = std::mem::take(&mut self.domains);
+        for of_one_domain in self.resources.chunk_by_mut(|a, b| a.0 == b.0) {
+            self.domains.push(all[of_one_domain[0].0].clone());
+            of_one_domain.iter_mut().for_each(|(domain, _)| *domain = self.domains.len() - 1);
+        }
+    }
 }

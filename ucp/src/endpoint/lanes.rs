@@ -123,6 +123,8 @@ impl Endpoint {
     fn unreachable(&self) -> Error {
         let mut reasons = self.rejected_lanes();
         reasons.dedup();
+        reasons
+            .extend(self.peer.get().into_iter().flat_map(|peer| self.worker.missing_ways_to(peer)));
         let ours = self.worker.ports().iter().map(|port| port.iface.resource().transport.as_str());
         let theirs = self.peer.get().into_iter().flat_map(Address::entries).map(|entry| entry.name);
         let [ours, theirs] = [Vec::from_iter(ours), Vec::from_iter(theirs)].map(|mut names| {

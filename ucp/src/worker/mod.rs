@@ -20,6 +20,7 @@ use self::progress::Clock;
 use self::wakeup::Wakeup;
 use crate::address::Entry;
 use crate::connection::Switchboard;
+use crate::context::Unavailable;
 use crate::protocol::{Arrival, ClaimTable, OnNeed, OpenOffer, Plan, Receive, Thresholds};
 use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
@@ -51,6 +52,7 @@ pub struct Worker {
     has_chores: Cell<bool>,
     clock: Clock,
     ports: Vec<Port>,
+    unopened: Vec<Unavailable>,
     pub(crate) switchboard: Switchboard,
     buffers: Rc<BufferPool>,
 
@@ -96,7 +98,7 @@ pub struct Worker {
     packed_address: Vec<u8>,
 }
 
-fn open_ports(context: &Context, worker: u64) -> Result<Vec<Port>> {
+fn open_ports(context: &Context, worker: u64) -> Result<(Vec<Port>, Vec<Unavailable>)> {
     let wakeup = context.features().contains(Features::WAKEUP);
     let expected_endpoints = context.settings.num_eps.given().unwrap_or(0);
     let params = IfaceParams { wakeup, worker, expected_endpoints };
@@ -105,7 +107,7 @@ fn open_ports(context: &Context, worker: u64) -> Result<Vec<Port>> {
     for (domain, resource) in context.resources().iter().take(u8::MAX.into()) {
         match context.domains()[*domain].open_iface(resource, &params) {
             Ok(iface) => ifaces.push(iface),
-            Err(error) => failures.push(error.context(resource)),
+            Err(error) => failures.push(Unavailable::iface(resource, error)),
         }
     }
     if !ifaces.iter().any(|iface| iface.attr().capabilities.contains(Capabilities::MESSAGES)) {
@@ -113,9 +115,9 @@ fn open_ports(context: &Context, worker: u64) -> Result<Vec<Port>> {
             error!(NO_DEVICE, "none of the chosen transports can carry messages")
                 .with_remedy("add one that can to UCX_TLS; `ucx_info -d` lists them with am_bcopy")
         };
-        return Err(failures.into_iter().next().unwrap_or_else(none));
+        return Err(failures.into_iter().next().map_or_else(none, |failure| failure.error));
     }
-    failures.iter().for_each(|failure| log::warn!("going on without {failure}"));
+    failures.iter().for_each(|failure| log::warn!("going on without {}", failure.error));
 
     let delay = |iface: &Iface| iface.attr().cost.latency + iface.attr().cost.overhead;
     ifaces.sort_by(|a, b| delay(a).total_cmp(&delay(b)));
@@ -129,7 +131,7 @@ fn open_ports(context: &Context, worker: u64) -> Result<Vec<Port>> {
             transports.iter().take_while(|name| **name != iface.resource().transport).count();
         Port { plan: Plan::new(*iface.attr(), thresholds), rank, claims: OnceCell::new(), iface }
     };
-    Ok(ifaces.into_iter().map(port).collect())
+    Ok((ifaces.into_iter().map(port).collect(), failures))
 }
 
 fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address {
@@ -151,7 +153,7 @@ fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address {
 impl Worker {
     pub fn new(context: &Arc<Context>, params: WorkerParams) -> Result<Rc<Self>> {
         let id = ucs::random::u64();
-        let ports = open_ports(context, id)?;
+        let (ports, unopened) = open_ports(context, id)?;
         let packed_address = address_of(id, &ports, false).pack()?;
         if packed_address.len() + Plan::HEAD_ROOM > smallest_message(&ports) {
             return Err(error!(
@@ -174,6 +176,7 @@ impl Worker {
             has_chores: Cell::new(false),
             clock: Clock::default(),
             ports,
+            unopened,
             switchboard: Switchboard::default(),
             buffers: Rc::default(),
             endpoints: Lent::default(),
@@ -278,6 +281,13 @@ impl Worker {
 
     pub(crate) fn packed_address(&self) -> &[u8] {
         &self.packed_address
+    }
+
+    /// Why this worker lacks transports that could have reached `peer`.
+    pub(crate) fn missing_ways_to(&self, peer: &Address) -> impl Iterator<Item = String> {
+        let peer_has = |name: &str| peer.entries().any(|entry| entry.name == name);
+        let all = self.context.unavailable.iter().chain(&self.unopened);
+        all.filter(move |one| one.explains(peer_has)).map(|one| one.error.to_string())
     }
 
     pub(crate) fn ports(&self) -> &[Port] {

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-use ucs::{Result, bail, error};
+use ucs::{Error, Result, bail, error};
 
-use super::SERVICES;
+use super::{SERVICES, catalog};
 use crate::abi::{self, Entry, Plugin};
 
 /// The `ucx` folder beside the shared library that this code is in.
@@ -32,10 +32,22 @@ pub(super) fn plugin_name(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_prefix("libuct_")?.strip_suffix(".so")
 }
 
+/// In every language, the loader's complaint starts with the file at fault: a path if it found the
+/// file, and a bare name if it did not.
+fn explain(complaint: &str) -> Error {
+    match complaint.split_once(": ") {
+        Some((library, why)) if library.contains(".so") && !library.contains('/') => {
+            error!(NO_DEVICE, "it needs {library}: {why}").with_remedy(catalog::remedy_for(library))
+        }
+        _ => error!(IO_ERROR, "{complaint}")
+            .with_remedy("install the plugin again, from a build for this system"),
+    }
+}
+
 pub(super) fn load(path: &Path, name: &str) -> Result<&'static Plugin> {
     // SAFETY: whoever can write the plugin folder can replace the library beside it too.
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }
-        .map_err(|cause| error!(NO_DEVICE, "{cause}"))?;
+        .map_err(|cause| explain(&cause.to_string()))?;
     // Tables and text point into the plugin for the rest of the process.
     let library = ManuallyDrop::new(library);
     let symbol = format!("rucx_plugin_{name}");

@@ -1,5 +1,6 @@
 //! Transports as their users see them: owners of what the plugin tables hand out.
 
+mod catalog;
 mod component;
 mod domain;
 mod ep;
@@ -13,5 +14,5 @@ pub use domain::{Domain, Region};
 pub use ep::Ep;
 pub use iface::Iface;
 pub use loader::plugin_folder;
-pub use registry::Registry;
+pub use registry::{Registry, Unloaded};
 pub(crate) use services::SERVICES;
