@@ -22,6 +22,13 @@ bitflags::bitflags! {
     }
 }
 
+impl Events {
+    /// The events of a device's driver.
+    pub const DEVICE: Self = Self::MEM_TYPE_ALLOC.union(Self::MEM_TYPE_FREE);
+    /// The events of the C library.
+    pub const HOST: Self = Self::all().difference(Self::DEVICE);
+}
+
 /// `ucm_event_t`. The kind of the event says which field is in use.
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -6,14 +6,21 @@
 
 pub mod calls;
 mod event;
+mod hooks;
+mod memory_types;
 mod published;
+mod registrations;
 mod registry;
 mod self_test;
-mod unmap_queue;
+mod settings;
+mod watch;
 
 pub use event::{Event, Events};
+pub use memory_types::MemoryTypeCache;
+pub use registrations::registration_cache;
 pub use registry::{
     Subscription, external, relied_on, report_mapped, report_unmapped, set_external, unset_external,
 };
 pub use self_test::self_test;
-pub use unmap_queue::UnmapQueue;
+pub use settings::{DECLARED, HookMode, Settings};
+pub use watch::Watch;

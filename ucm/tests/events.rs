@@ -1,37 +1,9 @@
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use ucm::{Events, Subscription, UnmapQueue};
+use ucm::{Events, Subscription};
 use ucs::Status;
-
-fn drained(queue: &UnmapQueue) -> Vec<(usize, usize)> {
-    let mut ranges = Vec::new();
-    queue.drain(|Range { start, end }| ranges.push((start, end)));
-    ranges
-}
-
-#[test]
-fn the_queue_rounds_ranges_out_and_reports_each_once() {
-    let queue = UnmapQueue::default();
-    queue.push(0..1);
-    queue.push(0x5000..0x5000);
-    queue.push(0x7fff_0000_1010..0x7fff_0000_2001);
-    assert_eq!(drained(&queue), [(0, 0x1000), (0x7fff_0000_1000, 0x7fff_0000_3000)]);
-    assert_eq!(drained(&queue), []);
-}
-
-#[test]
-fn what_the_queue_cannot_hold_becomes_everything() {
-    let queue = UnmapQueue::default();
-    for range in [0..2 << 30, usize::MAX - 8..usize::MAX] {
-        queue.push(range);
-        assert_eq!(drained(&queue), [(0, usize::MAX)]);
-    }
-    (0..=UnmapQueue::CAPACITY).for_each(|page| queue.push(page << 12..(page + 1) << 12));
-    assert_eq!(drained(&queue).last(), Some(&(0, usize::MAX)));
-}
 
 #[test]
 fn only_events_that_someone_supplies_can_be_relied_on() {

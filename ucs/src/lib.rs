@@ -12,6 +12,7 @@ mod memory_type;
 pub mod profile;
 pub mod random;
 mod range_map;
+pub mod rcache;
 pub mod sealed;
 mod slab;
 mod status;

@@ -28,6 +28,7 @@ pub fn boot_id() -> u64 {
 
 /// 0 until forks are being counted.
 static FORK_EPOCH: AtomicU64 = AtomicU64::new(0);
+static FORKS_MADE: AtomicU64 = AtomicU64::new(0);
 
 /// A number that is different in a forked child.
 #[inline]
@@ -38,14 +39,23 @@ pub fn fork_epoch() -> u64 {
     }
 }
 
+/// A number that grows in the parent with each fork after the first call of [`fork_epoch`].
+#[inline]
+pub fn forks_made() -> u64 {
+    FORKS_MADE.load(Relaxed)
+}
+
 /// Takes no lock, which a fork could leave held. Threads that race here only count a fork twice.
 #[cold]
 fn start_counting_forks() -> u64 {
+    extern "C" fn in_parent() {
+        FORKS_MADE.fetch_add(1, Relaxed);
+    }
     extern "C" fn in_child() {
         FORK_EPOCH.fetch_add(1, Relaxed);
     }
-    // SAFETY: the handler is async-signal-safe, and libc forgets it if this library is unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // SAFETY: the handlers are async-signal-safe, and libc forgets them if we are unloaded.
+    unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
     FORK_EPOCH.fetch_max(1, Relaxed).max(1)
 }
 

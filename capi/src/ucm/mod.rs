@@ -3,3 +3,5 @@
 mod calls;
 mod handlers;
 mod options;
+
+pub use options::settings;

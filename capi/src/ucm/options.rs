@@ -25,6 +25,13 @@ pub fn events_are_enabled() -> bool {
     unsafe { ucm_global_opts.enable_events != 0 }
 }
 
+/// The environment's settings, less what the program has turned off in the options.
+pub fn settings() -> ucs::Result<ucm::Settings> {
+    let mut settings = ucm::Settings::read(&ucs::config::Config::from_env(None))?;
+    settings.events &= events_are_enabled();
+    Ok(settings)
+}
+
 /// Sets the options, before any use of events.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucm_set_global_opts(ucm_opts: *const ucm_global_config_t) {

@@ -3,6 +3,7 @@ mod containers;
 mod errors;
 mod events;
 mod logging;
+mod rcache;
 mod sealed;
 mod values;
 

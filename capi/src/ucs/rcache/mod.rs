@@ -6,13 +6,13 @@ mod types;
 use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::mem::offset_of;
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use regions::{Regions, Request};
+use regions::{Client, Region, Request};
 use types::*;
-use ucm::{Events, Subscription, UnmapQueue};
-use ucs::{Result, Status, bail};
+use ucm::{Events, Watch};
+use ucs::rcache::{Held, Limits};
+use ucs::{IntMap, Status, bail};
 
 use super::config::{self, ucs_config_field_t};
 use super::pgtable::UCS_PGT_ADDR_ALIGN;
@@ -22,11 +22,11 @@ use crate::support::handle::{self, Handle};
 use crate::support::{args, boundary};
 
 pub struct Cache {
-    regions: Mutex<Regions>,
-    unmapped: Arc<UnmapQueue>,
-    /// How many forks had happened at the last call, if they invalidate.
-    forks_seen: Option<AtomicUsize>,
-    _subscription: Option<Subscription>,
+    /// One hold on each region that the client holds, by its address. This lock also guards the
+    /// regions' `refcount`.
+    lent: Mutex<IntMap<usize, Held<Region>>>,
+    regions: ucs::rcache::Cache<Region>,
+    client: Client,
 }
 
 impl Handle for ucs_rcache_t {
@@ -35,44 +35,31 @@ impl Handle for ucs_rcache_t {
 }
 
 impl Cache {
-    /// The regions, less those that have gone stale.
-    fn lock(&self) -> MutexGuard<'_, Regions> {
-        let mut regions = self.regions.lock().unwrap_or_else(PoisonError::into_inner);
-        regions.handle = handle::lend(self);
-        self.unmapped.drain(|range| regions.invalidate_range(range));
-        if let Some(seen) = &self.forks_seen
-            && let forks = fork_count()
-            && seen.swap(forks, SeqCst) != forks
-        {
-            regions.invalidate_range(0..usize::MAX);
-        }
-        regions
+    fn lock(&self) -> MutexGuard<'_, IntMap<usize, Held<Region>>> {
+        self.lent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn fork_count() -> usize {
-    static FORKS: AtomicUsize = AtomicUsize::new(0);
-    static COUNTING: Once = Once::new();
-    extern "C" fn count() {
-        FORKS.fetch_add(1, SeqCst);
-    }
-    // SAFETY: the handler is async-signal-safe.
-    COUNTING.call_once(|| _ = unsafe { libc::pthread_atfork(None, Some(count), Some(count)) });
-    FORKS.load(SeqCst)
-}
-
-/// Runs `action` on a region of a cache.
+/// Runs `action` on a region that the client holds, and on the count of those holds.
 unsafe fn with_region(
     rcache: *mut ucs_rcache_t,
     region: *mut ucs_rcache_region_t,
-    action: impl FnOnce(&mut Regions, regions::Region),
+    action: impl FnOnce(&Cache, &Held<Region>, &mut u32),
 ) {
     boundary::void(|| {
         // SAFETY: the API's contract.
-        let (cache, region) = unsafe {
-            (handle::get(rcache)?, regions::Region::new(args::non_null(region, "region")?))
+        let cache = unsafe { handle::get(rcache) }?;
+        let mut lent = cache.lock();
+        let Some(held) = lent.get(&region.addr()) else {
+            bail!(INVALID_PARAM, "{region:p} is not a held region of this rcache");
         };
-        action(&mut cache.lock(), region);
+        // SAFETY: the region is alive, and the lock guards the count.
+        let holds = unsafe { &mut (*region).refcount };
+        action(cache, held, holds);
+        if *holds == 0 {
+            lent.remove(&region.addr());
+            cache.regions.collect();
+        }
         Ok(())
     });
 }
@@ -96,22 +83,22 @@ pub unsafe extern "C" fn ucs_rcache_create(
         };
         // SAFETY: the API's contract.
         let ops = unsafe { args::non_null(params.ops, "ops")?.read() };
-        let unmapped = Arc::new(UnmapQueue::default());
-        let queue = unmapped.clone();
+        let client = Client::new(&params, ops)?;
+        let limits = Limits {
+            regions: params.max_regions as usize,
+            bytes: params.max_size,
+            unreleased_bytes: params.max_unreleased,
+            purge_on_fork: params.flags & UCS_RCACHE_FLAG_PURGE_ON_FORK != 0,
+        };
         let events = Events::from_bits_truncate(params.ucm_events.cast_unsigned());
-        let subscription =
-            Subscription::to_ranges(events, params.ucm_event_priority, move |range| {
-                queue.push(range)
-            })
-            .inspect_err(|error| log::info!("rcache {name} will cache nothing: {error}"))
-            .ok();
-        let purges_on_fork = params.flags & UCS_RCACHE_FLAG_PURGE_ON_FORK != 0;
-        out.write(handle::give(Cache {
-            regions: Mutex::new(Regions::new(params, ops, subscription.is_some())?),
-            unmapped,
-            forks_seen: purges_on_fork.then(|| fork_count().into()),
-            _subscription: subscription,
-        }));
+        let settings = crate::ucm::settings()?;
+        let watch =
+            |unmapped| Watch::trusting(events, params.ucm_event_priority, &settings, unmapped);
+        let regions = ucs::rcache::Cache::new(limits, watch).unwrap_or_else(|error| {
+            log::info!("rcache {name} will cache nothing: {error}");
+            ucs::rcache::Cache::keeping_nothing()
+        });
+        out.write(handle::give(Cache { lent: Mutex::default(), regions, client }));
         Ok(())
     })
 }
@@ -121,21 +108,12 @@ pub unsafe extern "C" fn ucs_rcache_create(
 pub unsafe extern "C" fn ucs_rcache_destroy(rcache: *mut ucs_rcache_t) {
     boundary::void(|| {
         // SAFETY: the API's contract.
-        unsafe { handle::take(rcache) }?.lock().clear();
+        let cache = unsafe { handle::take(rcache) }?;
+        for held in cache.lock().values() {
+            log::warn!("an rcache is destroyed while {:#x?} is held", held.range());
+        }
         Ok(())
     });
-}
-
-fn request(address: usize, length: usize, alignment: usize, prot: c_int) -> Result<Request> {
-    if !alignment.is_power_of_two() {
-        bail!(INVALID_PARAM, "the alignment of a region must be a power of two, not {alignment}");
-    }
-    let alignment = alignment.max(UCS_PGT_ADDR_ALIGN as usize);
-    let end = address.checked_add(length.max(1));
-    let Some(end) = end.and_then(|end| end.checked_next_multiple_of(alignment)) else {
-        bail!(INVALID_PARAM, "{length} bytes at {address:#x} leave the address space");
-    };
-    Ok(Request { range: address & !(alignment - 1)..end, alignment, prot: prot as u8 })
 }
 
 /// Holds a region that covers the buffer with at least `prot`, and registers one if need be.
@@ -152,10 +130,31 @@ pub unsafe extern "C" fn ucs_rcache_get(
     boundary::status(|| {
         // SAFETY: the API's contract.
         let (cache, out) = unsafe { (handle::get(rcache)?, args::out(region_p, "region_p")?) };
-        let request = request(address.addr(), length, alignment, prot)?;
-        // A failure is the callback's to log.
-        let found = cache.lock().get(&request, arg).map(|region| out.write(region.as_ptr()));
-        Ok(found.err().unwrap_or(Status::OK))
+        if !alignment.is_power_of_two() {
+            bail!(INVALID_PARAM, "a region's alignment must be a power of two, not {alignment}");
+        }
+        let request = Request {
+            client: cache.client.called_for(rcache),
+            arg,
+            alignment: alignment.max(UCS_PGT_ADDR_ALIGN as usize),
+            prot: prot as u8,
+            merged_prot: prot as u8,
+        };
+        let end = address.addr().checked_add(length.max(1));
+        let Some(range) = end.and_then(|end| request.aligned(address.addr()..end)) else {
+            bail!(INVALID_PARAM, "{length} bytes at {address:p} leave the address space");
+        };
+        let mut lent = cache.lock();
+        let held = match cache.regions.get_with(range, request) {
+            Ok(held) => held,
+            // A failure is the callback's to log.
+            Err(error) => return Ok(error.status()),
+        };
+        let region = *out.write(held.as_ptr());
+        // SAFETY: the region is alive, and the lock guards the count.
+        unsafe { (*region).refcount += 1 };
+        lent.insert(region.addr(), held);
+        Ok(Status::OK)
     })
 }
 
@@ -166,7 +165,7 @@ pub unsafe extern "C" fn ucs_rcache_region_hold(
     region: *mut ucs_rcache_region_t,
 ) {
     // SAFETY: the API's contract.
-    unsafe { with_region(rcache, region, Regions::hold) }
+    unsafe { with_region(rcache, region, |_, _, holds| *holds += 1) }
 }
 
 /// Gives up one hold on a region.
@@ -176,7 +175,7 @@ pub unsafe extern "C" fn ucs_rcache_region_put(
     region: *mut ucs_rcache_region_t,
 ) {
     // SAFETY: the API's contract.
-    unsafe { with_region(rcache, region, Regions::put) }
+    unsafe { with_region(rcache, region, |_, _, holds| *holds -= 1) }
 }
 
 /// Hides a held region from lookups. After its last put it is deregistered, and `cb` is called.
@@ -187,8 +186,12 @@ pub unsafe extern "C" fn ucs_rcache_region_invalidate(
     cb: ucs_rcache_invalidate_comp_func_t,
     arg: *mut c_void,
 ) {
+    let invalidate = |cache: &Cache, held: &Held<Region>, _: &mut u32| {
+        held.call_at_end(cb, arg);
+        cache.regions.invalidate(held);
+    };
     // SAFETY: the API's contract.
-    unsafe { with_region(rcache, region, |regions, region| regions.invalidate(region, (cb, arg))) }
+    unsafe { with_region(rcache, region, invalidate) }
 }
 
 /// Sets the defaults: no events and no limits. The caller then sets at least `ops`.
@@ -266,7 +269,7 @@ pub static mut ucs_config_rcache_table: [ucs_config_field_t; 7] = {
             c"RCACHE_MAX_UNRELEASED",
             c"inf",
             offset_of!(Config, max_unreleased),
-            c"Has no effect: the cache's next call releases all unmapped regions.",
+            c"After this many bytes are unmapped, a background thread deregisters them.",
         ),
         config::BOOL.field(
             c"RCACHE_PURGE_ON_FORK",

@@ -12,7 +12,7 @@ pub struct ucs_rcache_t;
 
 /// The region's `mem_reg` has succeeded.
 pub const UCS_RCACHE_REGION_FLAG_REGISTERED: u8 = 1;
-/// Lookups can find the region.
+/// The library never sets it.
 pub const UCS_RCACHE_REGION_FLAG_PGTABLE: u8 = 2;
 
 /// Tells `mem_reg` not to log a failure, because a smaller region is tried next.
@@ -30,7 +30,7 @@ pub const UCS_RCACHE_FLAG_NEED_LRU_LOCK: c_int = 8;
 /// Called when an invalidated region has been deregistered. It must not use the cache.
 pub type ucs_rcache_invalidate_comp_func_t = Option<unsafe extern "C" fn(arg: *mut c_void)>;
 
-/// A cache's callbacks, which run under its lock and must not use it.
+/// A cache's callbacks, which must not use it. Any thread may run them.
 #[doc(alias = "ucs_rcache_ops")]
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -91,7 +91,8 @@ pub struct ucs_rcache_params_t {
     pub max_regions: c_ulong,
     /// The same, in bytes.
     pub max_size: usize,
-    /// Has no effect: unmapped regions are deregistered by the next call on the cache.
+    /// Unmapped regions are deregistered by the next call on the cache, or by a background thread
+    /// once this many bytes have been unmapped.
     pub max_unreleased: usize,
 }
 
@@ -117,7 +118,7 @@ pub struct ucs_rcache_region_t {
     pub tmp_list: ucs_list_link_t,
     pub comp_list: ucs_list_link_t,
     pub alignment: usize,
-    /// Its holders, and one more while lookups can find it.
+    /// Its holders.
     pub refcount: u32,
     pub status: ucs_status_t,
     /// `PROT_READ` and `PROT_WRITE`.
