@@ -5,10 +5,11 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 use ucs::{Error, Result, bail, error};
+use uct::transport::Guard;
 use uct::{Capabilities, ConnectParams, Cost, Events, IfaceAttr, Window};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::domain::{Guard, RegionKey};
+use crate::domain::RegionKey;
 
 /// The kernel moves a little under 2 GiB in one call.
 const MAX_COPY: usize = 1 << 30;

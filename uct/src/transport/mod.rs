@@ -9,12 +9,16 @@
 //! object must leave the parent's sockets and shared memory as they are.
 
 mod export;
+mod guard;
+mod proof;
 mod services;
 
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::AtomicU32;
 
 pub use export::AnyIface;
+pub use guard::{Guard, Guards};
+pub use proof::prove_copies;
 #[doc(hidden)]
 pub use services::enter;
 pub use services::{Watch, call_in_background};
