@@ -57,7 +57,13 @@ impl Component {
     }
 
     pub(super) fn open(&self, settings: &Config) -> Result<Vec<Domain>> {
-        self.plugin.open(settings)
+        self.plugin.open(settings).or_else(|error| {
+            if error.status() != ucs::Status::NO_DEVICE {
+                return Err(error);
+            }
+            log::debug!("{} has no memory domain: {error}", self.name());
+            Ok(Vec::new())
+        })
     }
 
     pub(super) fn open_named(&self, name: &str, settings: &Config) -> Result<Domain> {

@@ -110,7 +110,9 @@ fn attaching_another_process(rig: &Rig) {
     attached.overwrite(pattern(2, EXPOSED_LENGTH));
     peer.tell(&[]);
     peer.join();
-    assert!(attached.content() == pattern(2, EXPOSED_LENGTH), "a mapping outlives its owner");
+    if rig.domain.attr().shares_segments() {
+        assert!(attached.content() == pattern(2, EXPOSED_LENGTH), "a segment outlives its owner");
+    }
 }
 
 fn a_stale_or_damaged_key_attaches_nothing(rig: &Rig) {

@@ -25,7 +25,10 @@ fn resources_with(folder: &str, config: &Config) -> Vec<(Domain, Resource)> {
     registry.add(&uct_self::PLUGIN);
     registry.load_folder(folder.as_ref());
     assert_eq!(registry.failures(), []);
-    let domains = registry.components().iter().flat_map(|one| one.open(config).unwrap());
+    let domains = registry.components().iter().flat_map(|one| match one.open(config) {
+        Err(absent) if absent.status() == ucs::Status::NO_DEVICE => Vec::new(),
+        opened => opened.unwrap(),
+    });
     let offers = |domain: Domain| domain.resources().into_iter().map(move |r| (domain.clone(), r));
     domains.flat_map(offers).collect()
 }

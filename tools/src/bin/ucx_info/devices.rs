@@ -26,6 +26,9 @@ pub fn print(out: &mut dyn Write, only: Option<&str>) -> Result<()> {
             continue;
         }
         let domains = component.open(&config).or_else(|error| {
+            if error.status() == rucx::Status::NO_DEVICE && only.is_none() {
+                return Ok(Vec::new());
+            }
             writeln!(out, "# < failed to open component {}: {error} >", component.name())
                 .map(|()| Vec::new())
         })?;
