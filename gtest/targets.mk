@@ -6,7 +6,7 @@ RUCX_TEST_PREFIX ?= $(STAGE)
 # For the tests in gtest: a part of their names, or options of the test runner.
 TESTS ?=
 
-.PHONY: stage peers test test-full unit-test loom-test gtest
+.PHONY: stage peers test test-full unit-test loom-test gtest test-device
 
 stage:
 	$(MAKE) install PREFIX="$(STAGE)" DESTDIR=
@@ -17,7 +17,12 @@ peers:
 test: unit-test loom-test gtest
 
 test-full: PEER_OPTIONS := --full
-test-full: override TESTS += --include-ignored
+test-full: override TESTS += -# The conformance suite on a real adapter, such as DEVICE=mlx5_0:1.
+test-device: stage
+	RUCX_TEST_DEVICE="$(or $(DEVICE),$(error name a DEVICE, as ucx_info -d lists it))" \
+		$(CARGO) test -p rucx-gtest --test conformance -- $(TESTS)
+
+-include-ignored
 test-full: test
 
 unit-test:

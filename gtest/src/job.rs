@@ -6,14 +6,17 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
-use std::{fmt, thread};
+use std::{env, fmt, thread};
 
-use crate::{Result, Stop, Tree, ensure, peers, source_path};
+use crate::{Result, Stop, Tree, ensure, guest, peers, source_path};
 
 /// Output past this many bytes is dropped, and fails the job.
 const OUTPUT_LIMIT: u64 = 64 << 20;
 /// A failure shows this many lines from the end of the output.
 const SHOWN_LINES: usize = 80;
+
+/// What tells `private-host` to make no network.
+const KEEP_NETWORK: &str = "RUCX_KEEP_NETWORK";
 
 /// A command that runs in fresh network, PID, IPC, UTS and mount namespaces.
 ///
@@ -24,12 +27,21 @@ pub struct Job {
     words: Vec<OsString>,
     dir: Option<PathBuf>,
     time_limit: Duration,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    PrivateHost,
+    RealNetwork,
+    Guest,
 }
 
 impl Job {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let words = vec![program.as_ref().into()];
-        Self { settings: Vec::new(), words, dir: None, time_limit: Duration::from_secs(120) }
+        let (time_limit, place) = (Duration::from_secs(120), Place::PrivateHost);
+        Self { settings: Vec::new(), words, dir: None, time_limit, place }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -61,6 +73,17 @@ impl Job {
         Self { time_limit, ..self }
     }
 
+    /// Keeps this machine's network, which a RoCE device cannot do without.
+    pub fn on_real_network(self) -> Self {
+        Self { place: Place::RealNetwork, ..self }
+    }
+
+    /// Runs beside the devices of `gtest/rdma/guest`. All of a test program's jobs share one guest,
+    /// which may not see changes to a file that it has read, and keeps its own changes to itself.
+    pub fn in_guest(self) -> Self {
+        Self { place: Place::Guest, ..self }
+    }
+
     /// Runs the command, which must exit with status 0.
     pub fn run(&self) -> Result<Output> {
         self.output()?.success()
@@ -68,8 +91,17 @@ impl Job {
 
     /// Runs the command, and returns how it ended.
     pub fn output(&self) -> Result<Output> {
+        if self.place == Place::Guest {
+            let dir = self.dir.clone().map_or_else(env::current_dir, Ok)?;
+            let line = format!("env --chdir={} {}", Quoted(dir.as_ref()), self.on_private_host());
+            let (code, text) = guest::run(&line, self.time_limit, OUTPUT_LIMIT)?;
+            return Ok(Output { code, text, job: self.clone() });
+        }
         let (mut reader, writer) = io::pipe()?;
         let mut command = private_host()?;
+        if self.place == Place::RealNetwork {
+            command.env(KEEP_NETWORK, "1");
+        }
         command.arg("env").args(&self.settings).args(&self.words);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         if let Some(dir) = &self.dir {
@@ -97,21 +129,38 @@ impl Job {
         ensure!(dropped == 0, "more than {OUTPUT_LIMIT} bytes of output\n{output}");
         Ok(output)
     }
+
+    fn on_private_host(&self) -> String {
+        let words = self.settings.iter().chain(&self.words);
+        let words: String = words.map(|word| format!(" {}", Quoted(word))).collect();
+        format!("{} env{words}", Quoted(source_path("private-host").as_ref()))
+    }
 }
 
 /// The job as a line for a shell.
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} env", source_path("private-host").display())?;
-        self.settings.iter().chain(&self.words).try_for_each(|word| {
-            let word = word.to_string_lossy();
-            let is_plain = |c: char| c.is_ascii_alphanumeric() || "/=.,:_-".contains(c);
-            if !word.is_empty() && word.chars().all(is_plain) {
-                write!(f, " {word}")
-            } else {
-                write!(f, " '{}'", word.replace('\'', r"'\''"))
-            }
-        })
+        match self.place {
+            Place::PrivateHost => {}
+            Place::RealNetwork => write!(f, "{KEEP_NETWORK}=1 ")?,
+            Place::Guest => write!(f, "{} ", Quoted(guest::script().as_ref()))?,
+        }
+        f.write_str(&self.on_private_host())
+    }
+}
+
+/// A word for a shell.
+struct Quoted<'a>(&'a OsStr);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = self.0.to_string_lossy();
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/=.,:_-".contains(c);
+        if !word.is_empty() && word.chars().all(is_plain) {
+            f.write_str(&word)
+        } else {
+            write!(f, "'{}'", word.replace('\'', r"'\''"))
+        }
     }
 }
 

@@ -4,7 +4,9 @@
 //! a [`Job`] in namespaces of its own. `docs/testing.md` describes the suites.
 
 mod cc;
+pub mod conformance;
 pub mod gpu;
+mod guest;
 mod job;
 pub mod log;
 pub mod peers;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use uct::Sent;
 
-use crate::node::{Letter, assert_same, deliver, until};
-use crate::rig::Rig;
+use super::node::{Letter, assert_same, deliver, until};
+use super::rig::Rig;
 
 crate::cases! {
     a_handler_replies: Messages;
@@ -53,7 +53,7 @@ fn a_handler_connects_and_drops_endpoints(rig: &Rig) {
 fn a_handler_drops_the_endpoint_that_sent(rig: &Rig) {
     let ((from, to), letters) = (rig.pair(), shorts(2));
     let eps = [from.establish(&to, 0), to.establish(&from, 0)];
-    letters.iter().for_each(|letter| assert_eq!(letter.try_send(&eps[0]), Sent::Done));
+    letters.iter().for_each(|letter| from.send_at_once(&eps[0], *letter));
     let eps = RefCell::new(Some(eps));
     to.on_message(move |_| drop(eps.take()));
     to.expect(&letters, &[&from, &to]);

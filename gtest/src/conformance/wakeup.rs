@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use uct::Sent;
 
-use crate::node::{Letter, Node, PATIENCE, fill, until};
-use crate::peer::Peer;
-use crate::rig::Rig;
+use super::node::{Letter, Node, PATIENCE, fill, until};
+use super::peer::Peer;
+use super::rig::Rig;
 
 crate::cases! {
     arming_is_refused_while_a_message_waits: Messages;
     each_arrival_wakes_a_sleeper: Messages, OtherIfaces;
     room_wakes_a_sender: Messages, OtherIfaces;
-    two_sleepers_never_miss_each_other: Messages, OtherIfaces;
+    two_sleepers_never_miss_each_other: Messages, OtherProcesses;
 }
 
 const A_WHILE: Duration = Duration::from_millis(5);
@@ -29,7 +29,7 @@ fn sleep_until(node: &Node, mut is_done: impl FnMut() -> bool) {
 fn arming_is_refused_while_a_message_waits(rig: &Rig) {
     let (from, to) = rig.open_pair(true);
     let (ep, letter) = (from.establish(&to, 0), Letter::short(1, 8));
-    assert_eq!(letter.try_send(&ep), Sent::Done);
+    from.send_at_once(&ep, letter);
     // A network may still be carrying it.
     assert!(!to.iface.arm() || to.wakes_within(PATIENCE));
     assert!(!to.iface.arm());
@@ -73,8 +73,8 @@ fn room_wakes_a_sender(rig: &Rig) {
 
 fn two_sleepers_never_miss_each_other(rig: &Rig) {
     let node = rig.open(true);
-    let peer = Peer::start(rig, "echo", &node);
-    let ep = node.iface.connect(&peer.address, 0).unwrap();
+    let mut peer = Peer::start(rig, "echo", &node);
+    let ep = peer.connect(&node, 0);
     let mut serial = 0;
     for burst in (0..1000).map(|round| if round % 100 == 99 { 2000 } else { 1 }) {
         let letters: Vec<_> = (serial..serial + burst).map(|one| Letter::short(one, 0)).collect();

@@ -1,20 +1,21 @@
 //! Regions, keys, and access to a peer's memory.
 #![allow(unsafe_code)] // Makes windows on memory that outlives them.
 
-use uct::{Region, Window};
+use ucs::MemoryType;
+use uct::{Loan, Region, Window};
 
-use crate::node::pattern;
-use crate::peer::{EXPOSED_LENGTH, Peer};
-use crate::rig::{Need, Rig};
+use super::node::pattern;
+use super::peer::{EXPOSED_LENGTH, Peer};
+use super::rig::{Need, Rig};
 
 crate::cases! {
     allocated_memory_is_zeroed_and_separate: Allocate;
     an_absurd_allocation_is_an_error: Allocate;
     attached_memory_is_the_owners: Attach;
-    attaching_another_process: Attach, OtherIfaces;
+    attaching_another_process: Attach, OtherProcesses;
     a_stale_or_damaged_key_attaches_nothing: Attach;
     reads_and_writes_of_many_sizes: RemoteCopy, Register;
-    copying_with_another_process: RemoteCopy, Register, OtherIfaces;
+    copying_with_another_process: RemoteCopy, Register, OtherProcesses;
     an_access_outside_the_region_changes_nothing: RemoteCopy, Register;
     a_stale_or_damaged_key_copies_nothing: RemoteCopy, Register;
 }
@@ -61,7 +62,23 @@ impl Exposed {
         content
     }
 
-    fn overwrite(&self, content: &[u8]) {
+    pub fn window(&self) -> &Window {
+        &self.window
+    }
+
+    /// The key of a second registration, which has ended.
+    pub fn second_key(&self, rig: &Rig) -> Vec<u8> {
+        rig.domain.register(&self.window).unwrap().key().as_bytes().to_vec()
+    }
+
+    /// All of the memory. The case must end the loan before it drops this.
+    pub fn loan(&self) -> Loan {
+        let (address, length) = (self.window.address(), self.window.length());
+        // SAFETY: the memory is otherwise only copied, through the window.
+        unsafe { Loan::from_raw(address, length, MemoryType::Host).registered(&self.region) }
+    }
+
+    pub fn overwrite(&self, content: &[u8]) {
         self.window.put(self.address(), content).unwrap();
     }
 }
@@ -103,7 +120,9 @@ fn attached_memory_is_the_owners(rig: &Rig) {
 }
 
 fn attaching_another_process(rig: &Rig) {
-    let mut peer = Peer::start(rig, "expose", &rig.node());
+    let node = rig.node();
+    let mut peer = Peer::start(rig, "expose", &node);
+    let _ep = peer.connect(&node, 0);
     let attached = Exposed::of(rig.domain.attach(&peer.hear()).unwrap());
     assert_eq!(attached.address(), peer.hear_number());
     assert!(attached.content() == pattern(1, EXPOSED_LENGTH));
@@ -143,8 +162,8 @@ fn reads_and_writes_of_many_sizes(rig: &Rig) {
 fn copying_with_another_process(rig: &Rig) {
     let node = rig.node();
     let mut peer = Peer::start(rig, "expose", &node);
-    let (key, address) = (peer.hear(), peer.hear_number());
-    let (ep, mut read) = (node.iface.connect(&peer.address, 0).unwrap(), vec![0; EXPOSED_LENGTH]);
+    let (ep, key, address) = (peer.connect(&node, 0), peer.hear(), peer.hear_number());
+    let mut read = vec![0; EXPOSED_LENGTH];
     ep.read(&mut read, address, &key).unwrap();
     assert!(read == pattern(1, EXPOSED_LENGTH));
     ep.write(pattern(2, EXPOSED_LENGTH), address, &key).unwrap();
@@ -167,7 +186,7 @@ fn an_access_outside_the_region_changes_nothing(rig: &Rig) {
 
 fn a_stale_or_damaged_key_copies_nothing(rig: &Rig) {
     let ((from, to), exposed) = (rig.pair(), Exposed::new(rig, &[7; 100]));
-    let stale = rig.domain.register(&exposed.window).unwrap().key().as_bytes().to_vec();
+    let stale = exposed.second_key(rig);
     let _successor = rig.domain.register(&exposed.window).unwrap();
     let ep = from.connect(&to, 0);
     for key in damaged(exposed.key()).iter().chain([&stale]) {

@@ -1,129 +1,21 @@
-//! An iface that records its events, and the messages that cases send.
-#![allow(unsafe_code)] // Lends payloads, which live as long as the process.
+//! An iface that records its events.
 
 use std::cell::{Cell, RefCell};
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
-use std::sync::LazyLock;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ucs::Error;
-use uct::{Capabilities, Ep, Events, Handler, Iface, IfaceAttr, Loan, Sent};
+use uct::{Capabilities, Ep, Events, Handler, Iface, Sent};
+
+pub use super::letter::{Letter, Message, pattern};
 
 /// How long anything that must happen may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-const SERIAL: usize = size_of::<u64>();
-
-/// `length` bytes that differ with `seed`, and with their position.
-pub fn pattern(seed: u64, length: usize) -> &'static [u8] {
-    static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let word = |n: u64| (n ^ n >> 7).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
-        (1..2 << 20).map(word).collect::<Vec<_>>().into_flattened()
-    });
-    &NOISE[seed as usize % 4093..][..length]
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Way {
-    Short,
-    Packed,
-    ZeroCopy,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub struct Message {
-    pub id: u8,
-    pub bytes: Vec<u8>,
-    pub payload: Vec<u8>,
-}
-
-impl fmt::Debug for Message {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (id, bytes, payload) = (self.id, self.bytes.len(), self.payload.len());
-        write!(f, "#{:?} (id {id}, {bytes} + {payload} bytes)", self.serial())
-    }
-}
-
-impl Message {
-    pub fn serial(&self) -> Option<u64> {
-        self.bytes.first_chunk().copied().map(u64::from_ne_bytes)
-    }
-}
-
-/// A message to send, whose content follows from these numbers.
-#[derive(Clone, Copy, Debug)]
-pub struct Letter {
-    pub way: Way,
-    pub serial: u64,
-    /// Of the message, which starts with as much of the serial as fits.
-    pub length: usize,
-    pub payload: usize,
-}
-
-impl Letter {
-    pub fn short(serial: u64, payload: usize) -> Self {
-        Self { way: Way::Short, serial, length: SERIAL + payload, payload: 0 }
-    }
-
-    pub fn packed(serial: u64, length: usize) -> Self {
-        Self { way: Way::Packed, serial, length, payload: 0 }
-    }
-
-    pub fn zero_copy(serial: u64, length: usize, payload: usize) -> Self {
-        Self { way: Way::ZeroCopy, serial, length, payload }
-    }
-
-    /// Goes through every way that the transport has, with sizes that are mostly small.
-    pub fn varied(serial: u64, attr: &IfaceAttr) -> Self {
-        let dice = serial.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let size = |limit: usize| (dice as usize % (limit + 1)) >> (dice % 11);
-        match dice % 7 {
-            0 if attr.capabilities.contains(Capabilities::ZCOPY) => {
-                Self::zero_copy(serial, SERIAL + size(100), size(attr.max_zcopy.min(300_000)))
-            }
-            0..=2 => Self::packed(serial, SERIAL + size(attr.max_packed - SERIAL)),
-            _ => Self::short(serial, size(attr.max_short)),
-        }
-    }
-
-    pub fn message(&self) -> Message {
-        let mut bytes = [&self.serial.to_ne_bytes(), pattern(self.serial, self.length)].concat();
-        bytes.truncate(self.length);
-        Message {
-            id: self.serial as u8,
-            bytes,
-            payload: pattern(!self.serial, self.payload).into(),
-        }
-    }
-
-    pub fn try_send(&self, ep: &Ep) -> Sent {
-        let Message { id, bytes, .. } = Self { payload: 0, ..*self }.message();
-        match self.way {
-            Way::Short => ep.send_short(id, self.serial, &bytes[SERIAL..]),
-            Way::Packed => ep.send_packed(id, bytes.len(), |room| {
-                room.copy_from_slice(&bytes);
-                bytes.len()
-            }),
-            Way::ZeroCopy => {
-                // SAFETY: a pattern is static.
-                ep.send_zcopy(id, &bytes, unsafe { Loan::new(pattern(!self.serial, self.payload)) })
-            }
-        }
-    }
-
-    /// Makes progress on `nodes` until the letter is accepted.
-    #[track_caller]
-    pub fn send(&self, ep: &Ep, nodes: &[&Node]) -> Sent {
-        let mut sent = Sent::Full;
-        until(nodes, || {
-            sent = self.try_send(ep);
-            sent != Sent::Full
-        });
-        sent
-    }
-}
+/// The cookie of an endpoint that exists only for its peer to pair with.
+const COUNTERPART: u64 = u64::MAX;
 
 type Hook = Rc<dyn Fn(&Message)>;
 
@@ -135,6 +27,8 @@ pub struct Node {
     /// The most that one offer to write a payload in place gets. Zero declines them.
     pub place_size: Cell<usize>,
     pub placed_bytes: Cell<usize>,
+    /// Our ends of the endpoints that other nodes have paired with us.
+    pub counterparts: RefCell<Vec<Ep>>,
     hook: RefCell<Option<Hook>>,
 }
 
@@ -147,18 +41,63 @@ impl Node {
             failed: RefCell::default(),
             place_size: Cell::new(0),
             placed_bytes: Cell::new(0),
+            counterparts: RefCell::default(),
             hook: RefCell::default(),
         })
     }
 
+    pub fn pairs(&self) -> bool {
+        self.iface.attr().capabilities.contains(Capabilities::PAIRED)
+    }
+
+    /// An endpoint that can send, which is paired if the transport needs that.
     pub fn connect(&self, to: &Node, cookie: u64) -> Ep {
-        self.iface.connect(&to.iface.address(), cookie).unwrap()
+        let (ep, counterpart) = self.connect_both_ways(to, [cookie, COUNTERPART]);
+        to.counterparts.borrow_mut().extend(counterpart);
+        ep
+    }
+
+    /// Our endpoint, and the one at `to` that it is paired with, if any.
+    pub fn connect_both_ways(&self, to: &Node, cookies: [u64; 2]) -> (Ep, Option<Ep>) {
+        let ep = self.iface.connect(&to.iface.address(), cookies[0]).unwrap();
+        let counterpart = self.pairs().then(|| {
+            let counterpart = to.iface.connect(&self.iface.address(), cookies[1]).unwrap();
+            counterpart.pair(&ep.address()).unwrap();
+            ep.pair(&counterpart.address()).unwrap();
+            counterpart
+        });
+        (ep, counterpart)
+    }
+
+    /// The nodes whose progress a send or a flush to `to` may wait for. A device knows that its
+    /// bytes have left only from an acknowledgement, which the receiver's progress may have to send.
+    pub fn senders<'a>(&'a self, to: &'a Node) -> Vec<&'a Node> {
+        if self.iface.domain().attr().pins() { vec![self, to] } else { vec![self] }
+    }
+
+    /// Sends a letter for which there must be room. Only a device may leave it queued.
+    #[track_caller]
+    pub fn send_at_once(&self, ep: &Ep, letter: Letter) {
+        let sent = letter.try_send(ep);
+        let may_queue = self.iface.domain().attr().pins();
+        assert!(sent == Sent::Done || (sent == Sent::Queued && may_queue), "{sent:?}");
+    }
+
+    /// Flushes an endpoint that has no flush queued, and makes progress on `nodes` until that ends.
+    #[track_caller]
+    pub fn finish(&self, ep: &Ep, nodes: &[&Node]) {
+        let earlier = self.flushed.take();
+        if ep.flush() == Sent::Queued {
+            until(nodes, || !self.flushed.borrow().is_empty());
+        }
+        self.flushed.replace(earlier);
     }
 
     /// An endpoint that has delivered a message, and so needs no more answers from its peer.
     pub fn establish(&self, to: &Node, cookie: u64) -> Ep {
         let ep = self.connect(to, cookie);
         deliver(&ep, self, to, &[Letter::short(0, 0)]);
+        self.finish(&ep, &self.senders(to));
         ep
     }
 
@@ -238,7 +177,9 @@ impl Handler for Node {
     }
 
     fn failed(&self, cookie: u64, error: Error) {
-        self.failed.borrow_mut().push((cookie, error));
+        if cookie != COUNTERPART {
+            self.failed.borrow_mut().push((cookie, error));
+        }
     }
 }
 

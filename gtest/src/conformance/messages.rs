@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use uct::Sent;
 
-use crate::node::{Letter, Node, assert_same, deliver, fill, idle, until};
-use crate::rig::Rig;
+use super::node::{Letter, Node, assert_same, deliver, fill, idle, until};
+use super::rig::Rig;
 
 crate::cases! {
     limits_are_as_promised: Messages;
@@ -13,7 +13,7 @@ crate::cases! {
     packed_of_every_size: Messages;
     packed_shorter_than_its_room: Messages;
     zero_copy_in_pieces: ZeroCopy;
-    zero_copy_in_place: ZeroCopy;
+    zero_copy_in_place: ZeroCopy, InPlace;
     order_across_ways_of_sending: Messages;
     filling_up_and_recovering: Messages;
     a_refused_send_packs_nothing: Messages;
@@ -22,6 +22,7 @@ crate::cases! {
     to_its_own_iface: Messages;
     both_sides_connect_at_once: Messages, OtherIfaces;
     both_sides_flood_at_once: Messages, OtherIfaces;
+    paired_endpoints_carry_both_ways: Messages, Paired;
     each_queued_flush_completes_once: Messages;
     done_needs_no_progress_from_either_side: Messages, OtherIfaces;
 }
@@ -81,7 +82,8 @@ fn zero_copy(rig: &Rig, place_size: usize) -> usize {
         let header = if serial % 97 == 0 { attr.max_packed } else { 8 + serial as usize % 23 };
         Letter::zero_copy(serial, header, size)
     });
-    deliver_each(&from, &to, &[100_000], |serial, size| Letter::zero_copy(serial, 0, size));
+    let size = attr.max_zcopy.min(100_000);
+    deliver_each(&from, &to, &[size], |serial, size| Letter::zero_copy(serial, 0, size));
     to.placed_bytes.get()
 }
 
@@ -144,7 +146,8 @@ fn interleave(eps: &[uct::Ep], to: &Node, nodes: &[&Node], rounds: usize) {
 }
 
 fn many_senders_keep_their_own_order(rig: &Rig) {
-    let (to, senders) = (rig.node(), (0..80).map(|_| rig.node()).collect::<Vec<_>>());
+    let (to, senders) =
+        (rig.node(), (0..rig.affordable(80)).map(|_| rig.node()).collect::<Vec<_>>());
     let eps: Vec<_> = senders.iter().map(|sender| sender.connect(&to, 0)).collect();
     let nodes: Vec<&Node> = senders.iter().chain([&to]).map(|node| &**node).collect();
     interleave(&eps, &to, &nodes, 100);
@@ -165,7 +168,8 @@ fn to_its_own_iface(rig: &Rig) {
 
 /// Sends the letters both ways, each side as fast as it is let.
 pub fn cross(one: &Node, other: &Node, letters: &[Letter]) -> [uct::Ep; 2] {
-    let eps = [one.connect(other, 0), other.connect(one, 0)];
+    let (ep, counterpart) = one.connect_both_ways(other, [0, 0]);
+    let eps = [ep, counterpart.unwrap_or_else(|| other.connect(one, 0))];
     let mut rests = [letters; 2];
     until(&[one, other], || {
         for (ep, rest) in eps.iter().zip(&mut rests) {
@@ -181,7 +185,7 @@ pub fn cross(one: &Node, other: &Node, letters: &[Letter]) -> [uct::Ep; 2] {
 
 fn both_sides_connect_at_once(rig: &Rig) {
     let letters: Vec<_> = (0..20).map(|serial| Letter::short(serial, 8)).collect();
-    for _ in 0..50 {
+    for _ in 0..rig.affordable(50) {
         cross(&rig.node(), &rig.node(), &letters);
     }
 }
@@ -190,6 +194,15 @@ fn both_sides_flood_at_once(rig: &Rig) {
     let attr = rig.attr();
     let letters: Vec<_> = (0..4000).map(|serial| Letter::varied(serial, &attr)).collect();
     cross(&rig.node(), &rig.node(), &letters);
+}
+
+fn paired_endpoints_carry_both_ways(rig: &Rig) {
+    let (one, other) = rig.pair();
+    let (ep, Some(back)) = one.connect_both_ways(&other, [0, 0]) else { unreachable!() };
+    assert!((1..=255).contains(&ep.address().len()));
+    assert!(ep.pair(&back.address()).is_err(), "an endpoint was paired twice");
+    deliver(&back, &other, &one, &[Letter::short(1, 8)]);
+    deliver(&ep, &one, &other, &[Letter::packed(2, 1000)]);
 }
 
 fn each_queued_flush_completes_once(rig: &Rig) {
@@ -219,8 +232,8 @@ fn each_queued_flush_completes_once(rig: &Rig) {
 fn done_needs_no_progress_from_either_side(rig: &Rig) {
     let (from, to) = rig.pair();
     let (ep, letter) = (from.connect(&to, 0), Letter::short(7, 16));
-    if letter.send(&ep, &[&from]) == Sent::Queued && ep.flush() == Sent::Queued {
-        until(&[&from], || !from.flushed.borrow().is_empty());
+    if letter.send(&ep, &from.senders(&to)) == Sent::Queued {
+        from.finish(&ep, &from.senders(&to));
     }
     to.expect(&[letter], &[&to]);
 }

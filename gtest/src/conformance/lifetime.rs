@@ -6,20 +6,22 @@ use std::time::{Duration, Instant};
 
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
-use uct::{Ep, Loan, Sent};
+use uct::{Ep, Loan, Sent, Window};
 
-use crate::memory::{Exposed, damaged};
-use crate::node::{Letter, Node, assert_same, deliver, fill, idle, pattern, until};
-use crate::peer::Peer;
-use crate::rig::{Need, Rig};
+use super::memory::{Exposed, damaged};
+use super::node::{Letter, Node, assert_same, deliver, fill, idle, pattern, until};
+use super::peer::{Peer, flushed_letters};
+use super::rig::{Need, Rig};
 
 crate::cases! {
     a_damaged_address_is_refused: ;
+    a_damaged_endpoint_address_is_refused: Paired;
     the_address_of_a_dropped_iface_fails: OtherIfaces;
-    a_killed_peer_is_noticed: Messages, OtherIfaces;
-    done_survives_the_senders_exit: Messages, OtherIfaces;
-    done_survives_the_endpoint: Messages;
-    done_survives_the_iface_with_input_unread: Messages, OtherIfaces;
+    a_killed_peer_is_noticed: Messages, OtherProcesses;
+    what_is_flushed_survives_the_senders_exit: Messages, OtherProcesses;
+    done_survives_the_senders_exit: Messages, DoneAtOnce, OtherProcesses;
+    done_survives_the_endpoint: Messages, DoneAtOnce;
+    done_survives_the_iface_with_input_unread: Messages, DoneAtOnce, OtherIfaces;
     dropping_an_endpoint_ends_its_loans: ZeroCopy;
     endpoints_come_and_go_on_both_sides: Messages, OtherIfaces;
     an_endpoint_outlives_its_iface: ;
@@ -37,15 +39,28 @@ fn a_damaged_address_is_refused(rig: &Rig) {
     from.connect(&to, 0);
 }
 
+fn a_damaged_endpoint_address_is_refused(rig: &Rig) {
+    let (from, to) = rig.pair();
+    let address = to.iface.connect(&from.iface.address(), 0).unwrap().address();
+    let ep = from.iface.connect(&to.iface.address(), 0).unwrap();
+    for length in 0..address.len() {
+        assert!(ep.pair(&address[..length]).is_err(), "took {length} bytes of {address:?}");
+    }
+    ep.pair(&address).unwrap();
+}
+
 fn is_known_dead(node: &Node, ep: &Ep) -> bool {
     ep.check().is_err() || !node.failed.borrow().is_empty()
 }
 
 fn the_address_of_a_dropped_iface_fails(rig: &Rig) {
-    let (node, address) = (rig.node(), rig.node().iface.address());
+    let (node, gone) = rig.pair();
+    let paired = node.pairs().then(|| node.connect(&gone, 0));
+    let address = gone.iface.address();
+    drop(gone);
     // Likely to get the same descriptors.
     let successor = rig.node();
-    if let Ok(ep) = node.iface.connect(&address, 0) {
+    if let Some(ep) = paired.or_else(|| node.iface.connect(&address, 0).ok()) {
         assert!(rig.offers(Need::Messages), "only a send could find out now");
         let _ = Letter::short(1, 0).try_send(&ep);
         until(&[&node, &successor], || is_known_dead(&node, &ep));
@@ -55,8 +70,8 @@ fn the_address_of_a_dropped_iface_fails(rig: &Rig) {
 
 fn a_killed_peer_is_noticed(rig: &Rig) {
     let (node, bystander) = rig.pair();
-    let (peer, other_ep) = (Peer::start(rig, "idle", &node), node.establish(&bystander, 1));
-    let ep = node.iface.connect(&peer.address, 7).unwrap();
+    let (mut peer, other_ep) = (Peer::start(rig, "idle", &node), node.establish(&bystander, 1));
+    let ep = peer.connect(&node, 7);
     let _ = Letter::short(1, 0).send(&ep, &[&node]);
     assert!(!is_known_dead(&node, &ep));
     peer.kill();
@@ -80,9 +95,19 @@ fn count_done(answers: &[Sent]) -> usize {
     answers.iter().rposition(|&sent| sent == Sent::Done).expect("a send that is done") + 1
 }
 
+fn what_is_flushed_survives_the_senders_exit(rig: &Rig) {
+    let node = rig.node();
+    let mut peer = Peer::start(rig, "flush and exit", &node);
+    let _ep = node.pairs().then(|| peer.connect(&node, 0));
+    until(&[&node], || peer.has_exited());
+    peer.join();
+    node.expect(&flushed_letters(), &[&node]);
+}
+
 fn done_survives_the_senders_exit(rig: &Rig) {
     let node = rig.node();
     let mut peer = Peer::start(rig, "flood and exit", &node);
+    let _ep = node.pairs().then(|| peer.connect(&node, 0));
     let done = peer.hear_number() as usize;
     peer.join();
     expect_first(&node, done, (0..).map(|serial| Letter::packed(serial, 1000)));
@@ -110,8 +135,14 @@ fn dropping_an_endpoint_ends_its_loans(rig: &Rig) {
     let ((from, to), size) = (rig.pair(), rig.attr().max_zcopy.min(4 << 20));
     let (ep, other_ep) = (from.establish(&to, 0), from.establish(&to, 1));
     let mut buffer = pattern(0, size).to_vec();
-    // SAFETY: the buffer stays as it is until the endpoint is dropped.
-    let send = |serial: u64| ep.send_zcopy(0, &serial.to_ne_bytes(), unsafe { Loan::new(&buffer) });
+    // SAFETY: the buffer and its region stay as they are until the endpoint is dropped.
+    let (loan, _region) = unsafe {
+        let window = Window::new(buffer.as_mut_ptr().expose_provenance(), size);
+        let region = rig.domain.attr().pins().then(|| rig.domain.register(&window).unwrap());
+        let loan = Loan::new(&buffer);
+        (region.as_ref().map_or(loan, |region| loan.registered(region)), region)
+    };
+    let send = |serial: u64| ep.send_zcopy(0, &serial.to_ne_bytes(), loan);
     assert!((1..100).map(send).any(|sent| sent == Sent::Queued), "no loan outlasted its send");
     drop(ep);
     buffer.fill(0);
@@ -133,8 +164,9 @@ fn endpoints_come_and_go_on_both_sides(rig: &Rig) {
             1 => drop(node.progress()),
             _ => {
                 let ep = eps[side].get_or_insert_with(|| node.connect(&nodes[1 - side], 0));
-                if Letter::short(serial, 0).send(ep, &[node]) == Sent::Queued {
-                    until(&[node], || ep.flush() == Sent::Done || !node.flushed.take().is_empty());
+                let senders = node.senders(&nodes[1 - side]);
+                if Letter::short(serial, 0).send(ep, &senders) == Sent::Queued {
+                    node.finish(ep, &senders);
                 }
                 expected[1 - side] += 1;
             }
@@ -204,6 +236,7 @@ fn nothing_is_leaked(rig: &Rig) {
     let with_ifaces = holdings();
     for _ in 0..20 {
         drop([use_once(rig, &from, &to), use_once(rig, &to, &from)]);
+        drop([from.counterparts.take(), to.counterparts.take()]);
         until(&[&from, &to], || holdings() == with_ifaces);
     }
     drop((from, to));
