@@ -1,0 +1,227 @@
+//! Owners of libibverbs' objects. Each keeps alive what it was made from.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use ucs::system::Origin;
+use ucs::{Error, Result};
+
+use super::Context;
+use super::sys::*;
+use crate::seam::{Bell, Gid, Path};
+
+/// An object of the library, which is destroyed when dropped, but not by a forked child.
+pub struct Owned<T> {
+    raw: NonNull<T>,
+    destroy: unsafe extern "C" fn(*mut T) -> libc::c_int,
+    origin: Origin,
+}
+
+// SAFETY: libibverbs' objects may be used from any thread, and lock themselves.
+unsafe impl<T> Send for Owned<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Owned<T> {}
+
+impl<T> Owned<T> {
+    /// Takes the result of the call just made, which is null if it could not make `what`.
+    ///
+    /// # Safety
+    /// `destroy` ends `raw`, and nothing else does.
+    pub unsafe fn new(
+        raw: *mut T,
+        destroy: unsafe extern "C" fn(*mut T) -> libc::c_int,
+        what: &str,
+    ) -> Result<Self> {
+        let cause = io::Error::last_os_error();
+        let raw = NonNull::new(raw).ok_or_else(|| Error::os(format!("cannot {what}"), cause))?;
+        Ok(Self { raw, destroy, origin: Origin::here() })
+    }
+
+    #[inline(always)]
+    pub fn raw(&self) -> *mut T {
+        self.raw.as_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if self.origin.is_here() {
+            // SAFETY: by the terms of `new`.
+            let code = unsafe { (self.destroy)(self.raw()) };
+            if let Err(error) = status(code, "destroy an object of the RDMA device") {
+                log::debug!("{error}");
+            }
+        }
+    }
+}
+
+/// Reads the result of a call that returns zero or an error number.
+#[inline(always)]
+pub fn status(code: libc::c_int, what: &str) -> Result<()> {
+    #[cold]
+    fn failure(code: libc::c_int, what: &str) -> Error {
+        // Some providers negate the number, and some return -1 and leave it in `errno`.
+        let cause = match code {
+            -1 => io::Error::last_os_error(),
+            _ => io::Error::from_raw_os_error(code.abs()),
+        };
+        Error::os(format!("cannot {what}"), cause)
+    }
+    if code == 0 { Ok(()) } else { Err(failure(code, what)) }
+}
+
+pub(super) fn never_block(fd: BorrowedFd<'_>) -> Result<()> {
+    let set = fcntl(fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK));
+    set.map(drop).map_err(|errno| Error::os("cannot make a descriptor non-blocking", errno))
+}
+
+/// A completion channel.
+pub struct Channel {
+    owned: Owned<ibv_comp_channel>,
+    context: Arc<Context>,
+}
+
+impl Channel {
+    pub fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
+        let verbs = context.verbs();
+        // SAFETY: the context is open.
+        let owned = unsafe {
+            let raw = (verbs.ibv_create_comp_channel)(context.raw());
+            Owned::new(raw, verbs.ibv_destroy_comp_channel, "create a completion channel")?
+        };
+        let channel = Self { owned, context: context.clone() };
+        never_block(channel.as_fd())?;
+        Ok(Arc::new(channel))
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the channel owns its descriptor.
+        unsafe { BorrowedFd::borrow_raw((*self.owned.raw()).fd) }
+    }
+}
+
+impl Bell for Channel {
+    fn clear(&self) {
+        let (verbs, mut cq, mut cookie) = (self.context.verbs(), null_mut(), null_mut());
+        // SAFETY: a completion queue cannot be destroyed while it has an event to acknowledge.
+        unsafe {
+            while (verbs.ibv_get_cq_event)(self.owned.raw(), &mut cq, &mut cookie) == 0 {
+                (verbs.ibv_ack_cq_events)(cq, 1);
+            }
+        }
+    }
+}
+
+/// A completion queue.
+pub struct Cq {
+    owned: Owned<ibv_cq>,
+    _made_from: (Option<Arc<Channel>>, Arc<Context>),
+}
+
+impl Cq {
+    pub fn new(
+        context: &Arc<Context>,
+        size: u32,
+        bell: Option<&Arc<Channel>>,
+    ) -> Result<Arc<Self>> {
+        let (verbs, channel) = (context.verbs(), bell.map_or(null_mut(), |bell| bell.owned.raw()));
+        // SAFETY: the context and the channel are open.
+        let owned = unsafe {
+            let raw = (verbs.ibv_create_cq)(context.raw(), size as _, null_mut(), channel, 0);
+            Owned::new(raw, verbs.ibv_destroy_cq, "create a completion queue")?
+        };
+        Ok(Arc::new(Self { owned, _made_from: (bell.cloned(), context.clone()) }))
+    }
+
+    #[inline(always)]
+    pub fn raw(&self) -> *mut ibv_cq {
+        self.owned.raw()
+    }
+}
+
+/// A shared receive queue, of requests with one buffer.
+pub struct Srq {
+    owned: Owned<ibv_srq>,
+    _made_from: Arc<Context>,
+}
+
+impl Srq {
+    pub fn new(context: &Arc<Context>, size: u32) -> Result<Arc<Self>> {
+        let verbs = context.verbs();
+        let mut attr = ibv_srq_init_attr { max_wr: size, max_sge: 1, ..Default::default() };
+        // SAFETY: the protection domain is open.
+        let owned = unsafe {
+            let raw = (verbs.ibv_create_srq)(context.pd(), &mut attr);
+            Owned::new(raw, verbs.ibv_destroy_srq, "create a shared receive queue")?
+        };
+        Ok(Arc::new(Self { owned, _made_from: context.clone() }))
+    }
+
+    #[inline(always)]
+    pub fn raw(&self) -> *mut ibv_srq {
+        self.owned.raw()
+    }
+}
+
+/// An address handle.
+pub struct Ah {
+    owned: Owned<ibv_ah>,
+    _made_from: Arc<Context>,
+}
+
+impl Ah {
+    /// On RoCE this waits for the neighbour's link address, and fails if there is none.
+    pub fn new(context: &Arc<Context>, path: &Path) -> Result<Self> {
+        let (verbs, mut attr) = (context.verbs(), address_of(path));
+        // SAFETY: the protection domain is open.
+        let owned = unsafe {
+            let raw = (verbs.ibv_create_ah)(context.pd(), &mut attr);
+            Owned::new(raw, verbs.ibv_destroy_ah, "create an address handle")
+        };
+        let owned = owned.map_err(|error| no_route(&error, path))?;
+        Ok(Self { owned, _made_from: context.clone() })
+    }
+
+    #[inline(always)]
+    pub fn raw(&self) -> *mut ibv_ah {
+        self.owned.raw()
+    }
+}
+
+pub(super) fn no_route(error: &Error, path: &Path) -> Error {
+    ucs::error!(UNREACHABLE, "no way to {}: {}", path.peer, error.cause())
+        .with_remedy("check the route, or choose another address with UCX_IB_GID_INDEX")
+}
+
+pub fn address_of(path: &Path) -> ibv_ah_attr {
+    ibv_ah_attr {
+        grh: ibv_global_route {
+            dgid: zerocopy::transmute!(path.peer.gid.octets()),
+            flow_label: 0,
+            sgid_index: path.gid_index,
+            hop_limit: path.hop_limit,
+            traffic_class: path.traffic_class,
+        },
+        dlid: path.peer.lid,
+        sl: path.service_level,
+        is_global: path.is_global.into(),
+        port_num: path.port,
+        ..Default::default()
+    }
+}
+
+pub(super) fn gid_of(entry: &ibv_gid_entry) -> Gid {
+    let octets: [u8; 16] = zerocopy::transmute!(entry.gid);
+    octets.into()
+}
+
+/// The `ibv_mtu` of so many bytes.
+pub fn mtu_code(bytes: u16) -> u32 {
+    IBV_MTU_256 + (bytes / 256).ilog2()
+}
