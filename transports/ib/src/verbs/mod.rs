@@ -8,10 +8,10 @@ mod ports;
 pub mod qp;
 mod queues;
 mod rc;
-pub mod sys;
 mod ud;
 
 pub use context::Context;
 pub use queues::completion_error;
 pub use rc::RcQueues;
+pub use rdma_sys as sys;
 pub use ud::UdQueues;

@@ -43,7 +43,7 @@ macro_rules! structs {
     };
 }
 
-trait Zero {
+pub(crate) trait Zero {
     fn zero() -> Self;
 }
 

@@ -1,49 +1,30 @@
-//! The part of libibverbs that we use, loaded at run time. Names are those of its header.
+//! The parts of libibverbs and librdmacm that we use, loaded at run time. Names are their headers'.
 #![allow(unsafe_code, non_camel_case_types)]
 
+#[macro_use]
+mod functions;
+#[macro_use]
 pub mod constants;
+#[macro_use]
+mod types;
+pub mod cm;
 #[cfg(test)]
 mod layout;
-mod types;
+mod owned;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use libloading::Library;
-use ucs::{Error, Result, error};
+use ucs::{Error, Result};
 
 pub use self::constants::*;
+pub use self::owned::{Owned, status};
 pub use self::types::*;
 
 const SONAME: &str = "libibverbs.so.1";
 
-macro_rules! functions {
-    (
-        required {$($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*}
-        optional {$($newer:ident: fn($($newer_argument:ty),*) -> $newer_result:ty;)*}
-    ) => {
-        pub struct Verbs {
-            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            $(pub $newer: Option<unsafe extern "C" fn($($newer_argument),*) -> $newer_result>,)*
-        }
-
-        impl Verbs {
-            fn bind(library: &Library) -> Result<Self, libloading::Error> {
-                // SAFETY: each type is the one that the header declares.
-                unsafe {
-                    Ok(Self {
-                        $($name: *library.get(stringify!($name).as_bytes())?,)*
-                        $($newer: library.get(stringify!($newer).as_bytes()).ok().map(|f| *f),)*
-                    })
-                }
-            }
-        }
-    };
-}
-
 functions! {
-    required {
+    Verbs in "libibverbs1 and ibverbs-providers" {
         ibv_get_device_list: fn(*mut c_int) -> *mut *mut ibv_device;
         ibv_free_device_list: fn(*mut *mut ibv_device);
         ibv_fork_init: fn() -> c_int;
@@ -86,16 +67,6 @@ impl Verbs {
     pub fn get() -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Verbs>> = OnceLock::new();
         LOADED.get_or_init(|| Self::load(SONAME)).as_ref().map_err(Error::clone)
-    }
-
-    fn load(soname: &str) -> Result<Self> {
-        let missing = |cause| {
-            error!(NO_DEVICE, "{cause}")
-                .with_remedy("install rdma-core 32 or later (libibverbs1 and ibverbs-providers)")
-        };
-        // SAFETY: the library's constructors ask nothing of us.
-        let library = ManuallyDrop::new(unsafe { Library::new(soname) }.map_err(missing)?);
-        Self::bind(&library).map_err(missing)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Has the C compiler compare the binding with the installed `infiniband/verbs.h`.
+//! Has the C compiler compare the binding with the installed headers.
 
 use std::io::Write;
 use std::mem::offset_of;
@@ -16,9 +16,9 @@ pub(super) struct Struct {
 }
 
 fn claims() -> Vec<String> {
-    let mut claims: Vec<_> =
-        constants::CONSTANTS.iter().map(|(name, value)| format!("{name} == {value}")).collect();
-    for Struct { name, extent, size, fields } in types::STRUCTS {
+    let constants = constants::CONSTANTS.iter().chain(cm::CONSTANTS);
+    let mut claims: Vec<_> = constants.map(|(name, value)| format!("{name} == {value}")).collect();
+    for Struct { name, extent, size, fields } in types::STRUCTS.iter().chain(cm::STRUCTS) {
         let relation = if *extent == "whole" { "==" } else { ">=" };
         claims.push(format!("sizeof(struct {name}) {relation} {size}"));
         for (field, offset, size) in fields.iter().filter(|field| !field.0.starts_with('_')) {
@@ -49,7 +49,7 @@ fn refute(claims: &[String]) -> Option<String> {
         .stderr(Stdio::piped())
         .spawn()
         .expect("a C compiler");
-    let mut source = String::from("#include <stddef.h>\n#include <infiniband/verbs.h>\n");
+    let mut source = String::from("#include <stddef.h>\n#include <rdma/rdma_cma.h>\n");
     source.extend(claims.iter().map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")));
     cc.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = cc.wait_with_output().unwrap();
@@ -59,7 +59,7 @@ fn refute(claims: &[String]) -> Option<String> {
 #[test]
 fn the_binding_agrees_with_the_header() {
     if let Some(complaints) = refute(&claims()) {
-        panic!("{complaints}\n(the header is in libibverbs-dev, which gtest/get-peers installs)");
+        panic!("{complaints}\n(the headers are in librdmacm-dev, which gtest/get-peers installs)");
     }
     assert!(refute(&["IBV_QPT_RC == 3".into()]).is_some());
 }
