@@ -8,6 +8,12 @@
 
 enum { LONG_WAIT_MS = 30000 };
 
+/* The checks on peers would end a sleep that has missed its event. */
+__attribute__((constructor)) static void never_check_peers(void)
+{
+    setenv("UCX_KEEPALIVE_INTERVAL", "inf", true);
+}
+
 static int event_fd(const struct node *node)
 {
     int fd;

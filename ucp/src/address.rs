@@ -38,6 +38,8 @@ impl<'a> Entry<'a> {
 #[derive(Clone)]
 pub struct Address {
     worker_id: u64,
+    /// The worker's `UCX_MAX_UNEXPECTED`, which its senders keep to.
+    limit: usize,
     entries: Box<[u8]>,
 }
 
@@ -49,17 +51,27 @@ impl Address {
     pub(crate) fn new<'a>(worker_id: u64, entries: impl Iterator<Item = Entry<'a>>) -> Self {
         let mut list = Vec::new();
         entries.for_each(|entry| entry.emit(&mut list));
-        Self { worker_id, entries: list.into() }
+        Self { worker_id, limit: usize::MAX, entries: list.into() }
+    }
+
+    pub(crate) fn with_limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn limit(&self) -> Option<usize> {
+        Some(self.limit).filter(|limit| *limit != usize::MAX)
     }
 
     pub fn parse(packed: &[u8]) -> Result<Self> {
-        let (worker_id, entries) = u64::read_from_prefix(Self::FORMAT.open(packed)?)
-            .map_err(|_| error!(INVALID_PARAM, "the worker address names no worker"))?;
-        Ok(Self { worker_id, entries: entries.into() })
+        let ([worker_id, limit], entries) =
+            <[u64; 2]>::read_from_prefix(Self::FORMAT.open(packed)?)
+                .map_err(|_| error!(INVALID_PARAM, "the worker address names no worker"))?;
+        Ok(Self { worker_id, limit: limit as usize, entries: entries.into() })
     }
 
     pub fn pack(&self) -> Result<Vec<u8>> {
-        Self::FORMAT.seal(&[self.worker_id.as_bytes(), &self.entries].concat())
+        Self::FORMAT.seal(&[[self.worker_id, self.limit as u64].as_bytes(), &self.entries].concat())
     }
 
     pub fn worker_id(&self) -> u64 {

@@ -4,13 +4,20 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use ucs::growth::Room;
 use ucs::{Lent, Result, Status};
 use uct::{Pending, Sent};
+use zerocopy::IntoBytes;
 
 use crate::protocol::{Fragments, Protocol, Work};
 use crate::request::Request;
 use crate::wire::{self, Frame, Head};
-use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, TagInfo, Worker};
+use crate::{
+    Bytes, Endpoint, Immediacy, Options, Outcome, RequestHandle, Sink, Source, Started, TagInfo,
+    Worker,
+};
+
+const MAX_SHARED_RUN: usize = 4 << 10;
 
 #[derive(Default)]
 pub(crate) struct StreamState {
@@ -19,6 +26,8 @@ pub(crate) struct StreamState {
     receives: Pending<StreamReceive>,
     /// The endpoint is on the worker's list of readable ones.
     listed: Cell<bool>,
+    /// Some bytes could not be held, so none after them is.
+    is_broken: Cell<bool>,
 }
 
 struct StreamReceive {
@@ -59,16 +68,32 @@ impl StreamReceive {
 impl Endpoint {
     pub fn stream_send(&self, source: Source, options: &Options) -> Result<Started> {
         self.begin_sending()?;
-        let short = |bytes| self.send_short(wire::Stream::ID, self.name(), bytes);
-        match source.as_bytes().map_or(Sent::Full, short) {
+        match source.as_bytes().map_or(Sent::Full, |bytes| self.stream_send_at_once(bytes)) {
             Sent::Done => self.worker().finished(options, Outcome::OK),
             Sent::Queued => self.wait_until_left(options),
             Sent::Full if options.immediacy == Immediacy::Required => Ok(Started::NOT_NOW),
             Sent::Full => self.worker().start(options, |request| {
                 self.count_sent(source.length());
+                request.set_ticket(self.key().to_bits());
                 self.submit(StreamSend { fragments: Fragments::new(source), request });
             }),
         }
+    }
+
+    #[inline(always)]
+    fn stream_send_at_once(&self, bytes: &[u8]) -> Sent {
+        let Some(limit) = self.peer_limit().filter(|_| bytes.len() < self.gate().packed_below)
+        else {
+            return self.send_short(wire::Stream::ID, self.name(), bytes);
+        };
+        self.send_stream_within(limit, bytes.len(), &|| {
+            let sent =
+                self.transmit(wire::Stream::ID, self.name().as_bytes(), &[], bytes.len(), |room| {
+                    ucs::copy::bytes(room, bytes);
+                    room.len()
+                });
+            self.counted(sent, bytes.len())
+        })
     }
 
     /// Receives at least one `unit` of bytes, and only whole ones. A unit as large as the buffer
@@ -78,6 +103,7 @@ impl Endpoint {
         if options.immediacy == Immediacy::Required && !self.could_receive(unit, sink.length()) {
             return Ok(Started::NOT_NOW);
         }
+        self.stream.receives.make_room(1)?;
         self.worker().start(options, |request| {
             self.stream.receives.push(StreamReceive {
                 sink,
@@ -101,10 +127,21 @@ impl Endpoint {
 
     /// Takes the next run of bytes as it came, with the offset at which it starts.
     pub fn stream_take(&self) -> Result<Option<(Bytes, usize)>> {
-        match self.stream.unread.with(VecDeque::pop_front) {
+        match self.take_unread() {
             None => self.check_usable().map(|()| None),
             run => Ok(run),
         }
+    }
+
+    fn take_unread(&self) -> Option<(Bytes, usize)> {
+        let (run, gone) = self.stream.unread.with(VecDeque::pop_front)?;
+        self.worker().intake.stream_weight.update(|weight| weight - run.capacity());
+        self.worker().reconsider_askers();
+        Some((run, gone))
+    }
+
+    fn count_unread(&self, run: &Bytes) {
+        self.worker().intake.stream_weight.update(|weight| weight + run.capacity());
     }
 
     /// Gives waiting receives the unread bytes, and then the `fresh` ones.
@@ -112,10 +149,11 @@ impl Endpoint {
         let StreamState { unread, receives, .. } = &self.stream;
         let mut feed = |mut receive: StreamReceive| {
             while !receive.is_full()
-                && let Some((run, gone)) = unread.with(VecDeque::pop_front)
+                && let Some((run, gone)) = self.take_unread()
             {
                 let gone = gone + receive.take(&run[gone..]);
                 if gone < run.len() {
+                    self.count_unread(&run);
                     unread.with(|unread| unread.push_front((run, gone)));
                 }
             }
@@ -140,7 +178,15 @@ impl Endpoint {
                 Some((run, _)) if run.capacity() - run.len() >= bytes.len() => {
                     run.extend_from_slice(bytes)
                 }
-                _ => unread.push_back((self.worker().copy_of(bytes)?, 0)),
+                last => {
+                    // Runs grow while nobody reads, so that small sends do not each need one.
+                    let room = last.map_or(0, |(run, _)| (2 * run.capacity()).min(MAX_SHARED_RUN));
+                    let mut run = self.worker().buffer(bytes.len().max(room))?;
+                    run.extend_from_slice(bytes);
+                    unread.make_room(2)?;
+                    self.count_unread(&run);
+                    unread.push_back((run, 0));
+                }
             }
             Ok(())
         })?;
@@ -163,7 +209,8 @@ impl Endpoint {
     }
 
     pub(crate) fn discard_stream(&self) {
-        drop((self.stream.unread.with(std::mem::take), self.stream.receives.purge()));
+        while self.take_unread().is_some() {}
+        drop(self.stream.receives.purge());
         if self.stream.listed.take() {
             self.worker().readable.with(|readable| readable.retain(|key| *key != self.key()));
         }
@@ -191,12 +238,17 @@ impl Worker {
 
     pub(crate) fn on_stream(&self, head: wire::Stream, mut bytes: &[u8]) {
         let Some(from) = self.sender(head.from) else { return };
+        if from.stream.is_broken.get() {
+            return;
+        }
         from.feed_receives(&mut bytes);
         if !bytes.is_empty()
             && let Err(error) = from.keep_unread(bytes)
         {
             // A stream with a hole in it is worse than none.
+            from.stream.is_broken.set(true);
             from.fail(error.context("cannot hold stream data"));
+            from.untold_error().inspect(|error| log::error!("{error}"));
         }
     }
 }
@@ -206,13 +258,35 @@ pub(crate) struct StreamSend {
     request: Request,
 }
 
+impl StreamSend {
+    pub(crate) fn is_unsent(&self, handle: RequestHandle) -> bool {
+        self.request.has_handle(handle) && self.fragments.offset().is_none()
+    }
+
+    /// Stops soon after `limit` bytes. Returns how many it has sent, and the status if it is over.
+    pub(crate) fn send_up_to(
+        &mut self,
+        endpoint: &Endpoint,
+        limit: usize,
+    ) -> (usize, Option<Status>) {
+        let head = Frame::new(wire::Stream { from: endpoint.name() });
+        let before = self.fragments.offset().unwrap_or(0);
+        self.fragments.shorten_turn(limit);
+        let ended = self.fragments.pump(endpoint, &[], |_| head).ended();
+        (self.fragments.offset().unwrap_or(0) - before, ended)
+    }
+
+    pub(crate) fn end(self, endpoint: &Endpoint, status: Status) {
+        self.fragments.complete(endpoint, self.request, status);
+    }
+}
+
 impl Protocol for StreamSend {
     fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
-        let head = Frame::new(wire::Stream { from: endpoint.name() });
-        let Some(status) = self.fragments.pump(endpoint, &[], |_| head).ended() else {
+        let (_, Some(status)) = self.send_up_to(endpoint, usize::MAX) else {
             return Some(self.into());
         };
-        self.fragments.complete(endpoint, self.request, status);
+        self.end(endpoint, status);
         None
     }
 

@@ -82,6 +82,12 @@ heads! {
     /// Asks the sender to write its half of an offer to `buffer`, claiming it by this use of the
     /// receiver's `word`. The buffer's key for iface `port` follows, and then the word's.
     17 => Invite { accept: Accept, buffer: u64, word: u64, serial: u64, port: u32, key_length: u32 }
+    /// The sender would like to cancel its offer. If it has not matched, a [`Release`] says so.
+    30 => Withdraw { from: u64, offer: u64 }
+    /// Asks a worker with a limit on unexpected data for another window of one kind of it.
+    31 => AskCredit { from: u64, asker: u64, kind: u32, need: u32 }
+    /// The window, or instead leave to make this many `offers`.
+    32 => Credit { asker: u64, kind: u32, offers: u32 }
 }
 
 impl Offer {
@@ -112,6 +118,11 @@ impl Subject {
     #[inline]
     pub(crate) fn am(am: Am) -> Self {
         Self { id: Am::ID.into(), word: zerocopy::transmute!(am) }
+    }
+
+    #[inline]
+    pub(crate) fn is_tag(self) -> bool {
+        self.id == Tag::ID.into()
     }
 
     /// The id to send a whole message with, unless the receiver must learn who sent it.

@@ -1,3 +1,4 @@
+use crate::growth::{self, Room};
 use crate::{Lent, Result};
 
 const SMALLEST: usize = 64;
@@ -49,10 +50,13 @@ impl BufferPool {
         buffer.clear();
         self.0.with(|spares| {
             if spares.bytes + capacity > Self::KEPT_BYTES {
-                spares.make_room(capacity);
+                spares.evict(capacity);
             }
-            spares.bytes += capacity;
-            spares.by_class[class_of(capacity)].push(buffer);
+            let class = &mut spares.by_class[class_of(capacity)];
+            if class.make_room(1).is_ok() {
+                class.push(buffer);
+                spares.bytes += capacity;
+            }
         });
     }
 
@@ -66,7 +70,7 @@ impl Spares {
     /// Frees spares, so that sizes no longer in use cannot fill the pool for good. Those of the
     /// class in use go last.
     #[cold]
-    fn make_room(&mut self, capacity: usize) {
+    fn evict(&mut self, capacity: usize) {
         let in_use = class_of(capacity);
         for class in (0..CLASSES).rev().filter(|&class| class != in_use).chain([in_use]) {
             while self.bytes + capacity > BufferPool::KEPT_BYTES
@@ -81,8 +85,6 @@ impl Spares {
 #[cold]
 fn allocate(capacity: usize) -> Result<Vec<u8>> {
     let mut buffer = Vec::new();
-    match buffer.try_reserve_exact(capacity) {
-        Ok(()) => Ok(buffer),
-        Err(_) => Err(crate::error!(NO_MEMORY, "cannot allocate a buffer of {capacity} bytes")),
-    }
+    let what = format_args!("a buffer of {capacity} bytes");
+    growth::attempt(what, || buffer.try_reserve_exact(capacity).ok()).map(|()| buffer)
 }

@@ -6,6 +6,7 @@ pub mod config;
 pub mod copy;
 mod error;
 mod event;
+pub mod growth;
 mod lent;
 pub mod logging;
 mod memory_type;

@@ -1,5 +1,8 @@
 use std::mem;
 
+use crate::Result;
+use crate::growth::Room;
+
 /// Names a value in a [`Slab`]. A stale or made-up key finds nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
@@ -131,6 +134,14 @@ impl<T> Slab<T> {
 
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         self.iter().map(|(key, _)| key)
+    }
+}
+
+impl<T> Room for Slab<T> {
+    #[inline]
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        let vacant = self.slots.len() - self.len;
+        self.slots.make_room(more.saturating_sub(vacant))
     }
 }
 

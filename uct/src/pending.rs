@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 
-use ucs::Lent;
+use ucs::growth::Room;
+use ucs::{Lent, Result};
 
 /// Work that waits, in order, for an endpoint to have room.
 ///
@@ -28,6 +29,12 @@ impl<T> Pending<T> {
         self.waiting.with(|waiting| waiting.len())
     }
 
+    /// After this, that many pushes allocate nothing, nor does handing back a running item.
+    #[inline]
+    pub fn make_room(&self, more: usize) -> Result<()> {
+        self.waiting.with(|waiting| waiting.make_room(more + 1))
+    }
+
     #[inline]
     pub fn push(&self, item: T) {
         self.waiting.with(|waiting| waiting.push_back(item));
@@ -53,6 +60,15 @@ impl<T> Pending<T> {
         finished
     }
 
+    /// Takes out an item that waits. It looks from both ends, where most such items are.
+    pub fn take_one(&self, is_meant: impl Fn(&T) -> bool) -> Option<T> {
+        self.waiting.with(|waiting| {
+            let length = waiting.len();
+            let mut order = (0..length.div_ceil(2)).flat_map(|step| [step, length - 1 - step]);
+            waiting.remove(order.find(|index| is_meant(&waiting[*index]))?)
+        })
+    }
+
     /// Takes out everything that waits, oldest first.
     pub fn purge(&self) -> VecDeque<T> {
         self.waiting.with(std::mem::take)
@@ -70,6 +86,15 @@ mod tests {
         assert_eq!(queue.dispatch(|item| (item == 3).then_some(30)), 2);
         assert_eq!(queue.purge(), [30, 4]);
         assert!(queue.is_empty());
+    }
+
+    #[test]
+    fn any_one_item_can_be_taken_out() {
+        let queue = Pending::default();
+        (1..=5).for_each(|item| queue.push(item));
+        let taken = [3, 5, 3, 1].map(|meant| queue.take_one(|item| *item == meant));
+        assert_eq!(taken, [Some(3), Some(5), None, Some(1)]);
+        assert_eq!(queue.purge(), [2, 4]);
     }
 
     #[test]

@@ -117,7 +117,10 @@ impl<F: Fn(&[u8], *mut c_void, usize, &ucp_am_recv_param_t) -> Status + 'static>
                     );
                 }
             }
-            data => boundary::void(|| self.run_with_loan(header, data, param)),
+            data => boundary::void(|| {
+                let run = self.run_with_loan(header, data, param);
+                run.map_err(|error| error.context("dropped an active message"))
+            }),
         }
     }
 
@@ -146,9 +149,13 @@ impl<F: Fn(&[u8], *mut c_void, usize, &ucp_am_recv_param_t) -> Status + 'static>
             }
             AmData::Owned(bytes) => aligned_copy(&bytes)?,
             AmData::Lent(bytes) => aligned_copy(bytes)?,
-            AmData::Offered(offer) => {
-                Loan { bytes: worker.buffer(1)?, start: 0, offer: Some(offer) }
-            }
+            AmData::Offered(offer) => match worker.buffer(1) {
+                Ok(bytes) => Loan { bytes, start: 0, offer: Some(offer) },
+                Err(error) => {
+                    offer.decline(error.status());
+                    return Err(error);
+                }
+            },
         };
         let (flag, length) = match &loan.offer {
             Some(offer) => (UCP_AM_RECV_ATTR_FLAG_RNDV, offer.length()),
@@ -157,6 +164,10 @@ impl<F: Fn(&[u8], *mut c_void, usize, &ucp_am_recv_param_t) -> Status + 'static>
         param.recv_attr |= flag;
         // Lent before the call, in which the handler may already receive or release it.
         let loans = &extras(&worker).loans;
+        if let Err(error) = loans.make_room() {
+            loan.offer.into_iter().for_each(|offer| offer.decline(error.status()));
+            return Err(error);
+        }
         let pointer = loans.lend(loan);
         let status = (self.call)(header, pointer, length, &param);
         if status != Status::IN_PROGRESS

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use ucp::{AmOffer, Bytes};
+use ucs::growth::Room;
 use ucs::{IntMap, Lent, Result, error};
 
 pub(super) struct Loan {
@@ -16,6 +17,11 @@ pub(super) struct Loan {
 pub(super) struct Loans(Lent<IntMap<usize, Loan>>);
 
 impl Loans {
+    /// Must come before a loan that is new.
+    pub(super) fn make_room(&self) -> Result<()> {
+        self.0.with(|loans| loans.make_room(1))
+    }
+
     /// The bytes must have some capacity past `start`, so that no two loans share an address.
     pub(super) fn lend(&self, mut loan: Loan) -> *mut c_void {
         let pointer = loan.bytes.as_mut_ptr().wrapping_add(loan.start);

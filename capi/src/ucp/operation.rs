@@ -44,7 +44,7 @@ pub(super) unsafe fn on_endpoint<T>(
     work(endpoint)
 }
 
-/// Starts an operation on an endpoint. A failure that the user asked to handle is not logged.
+/// Starts an operation on an endpoint. The failure of that is logged once, unless the user handles it.
 ///
 /// # Safety
 /// The API's contract.
@@ -55,13 +55,10 @@ pub(super) unsafe fn start(
 ) -> Result<Started> {
     #[cold]
     fn quietly(endpoint: &Endpoint, error: ucs::Error) -> Result<Started> {
-        match endpoint
-            .error()
-            .filter(|known| endpoint.expects_failure() && known.status() == error.status())
-        {
-            Some(known) => Ok(Started::Done(Outcome { status: known.status(), ..Outcome::OK })),
-            None => Err(error),
+        if endpoint.error() != Some(&error) || endpoint.untold_error().is_some() {
+            return Err(error);
         }
+        Ok(Started::Done(Outcome { status: error.status(), ..Outcome::OK }))
     }
     // SAFETY: by the caller's promise.
     unsafe { on_endpoint(ep, |endpoint| work(endpoint).or_else(|error| quietly(endpoint, error))) }

@@ -149,7 +149,8 @@ pub unsafe extern "C" fn ucp_request_query(
     })
 }
 
-/// Ends a tagged receive that has not matched with `UCS_ERR_CANCELED`. Others go on.
+/// Ends with `UCS_ERR_CANCELED` a tagged receive that has not matched, or a send whose data has not
+/// left. A send that waits to match ends only once the peer has agreed. Others go on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_cancel(worker: ucp_worker_h, request: *mut c_void) {
     // SAFETY: the API's contract.

@@ -131,13 +131,15 @@ pub unsafe extern "C" fn ucp_stream_recv_data_nb(
     // SAFETY: the API's contract.
     boundary::pointer(|| unsafe {
         let length = args::out(length, "length")?;
-        on_endpoint(ep, |endpoint| match endpoint.stream_take() {
-            Ok(None) => Ok(ptr::null_mut()),
-            Ok(Some((bytes, start))) => {
-                length.write(bytes.len() - start);
-                Ok(extras(endpoint.worker()).loans.lend(Loan { bytes, start, offer: None }))
+        on_endpoint(ep, |endpoint| {
+            match extras(endpoint.worker()).loans.make_room().map(|()| endpoint.stream_take())? {
+                Ok(None) => Ok(ptr::null_mut()),
+                Ok(Some((bytes, start))) => {
+                    length.write(bytes.len() - start);
+                    Ok(extras(endpoint.worker()).loans.lend(Loan { bytes, start, offer: None }))
+                }
+                Err(end) => Ok(boundary::status_pointer(end.status())),
             }
-            Err(end) => Ok(boundary::status_pointer(end.status())),
         })
     })
 }

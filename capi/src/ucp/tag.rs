@@ -176,7 +176,7 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
         // The commonest call, kept apart so that its buffer stays in registers.
         if let Some((worker, call)) = handle::if_given(worker).zip(Call::if_given(param))
             && !worker.is_shared()
-            && !worker.has_unexpected()
+            && worker.only_posts()
             && let Some(bytes) = call.plain(buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
         {
             let sink = Sink::contiguous(bytes.as_ptr().cast(), bytes.len());

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -173,6 +174,12 @@ unsigned check_open_descriptors(void)
     }
     closedir(folder);
     return count;
+}
+
+size_t check_heap_size(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
 }
 
 pid_t check_fork(void)

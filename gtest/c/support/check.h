@@ -86,6 +86,9 @@ uint64_t check_random(uint64_t *state);
 /* How many descriptors the process has open. */
 unsigned check_open_descriptors(void);
 
+/* The bytes that malloc has given out. */
+size_t check_heap_size(void);
+
 /* Like fork, but the child dies with its parent. It ends with exit(0), and check_join reaps it. */
 pid_t check_fork(void);
 void check_join(pid_t child);

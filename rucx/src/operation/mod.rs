@@ -75,6 +75,15 @@ impl<B: Buffer> Operation<Sending<B>> {
             },
         )
     }
+
+    /// Ends a tagged, active or stream send with `CANCELED` if none of it has left, and a tagged
+    /// one also if it waits at the peer unmatched. Waiting for it then tells which: the message is
+    /// either received whole or not at all. Puts are left alone.
+    pub fn cancel(&self) {
+        if let State::Pending(request) = &self.state {
+            request.cancel();
+        }
+    }
 }
 
 impl<B: BufferMut> Operation<Receiving<B>> {

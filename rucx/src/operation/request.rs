@@ -113,7 +113,10 @@ impl Request {
 
     /// Drops `held` once the engine is done with it.
     pub(super) fn abandon(self, held: impl Any) {
-        self.cancel();
+        if !self.is_over() {
+            // SAFETY: the handle is valid.
+            unsafe { self.handle.worker().cancel_receive(self.handle) };
+        }
         if !self.is_over() {
             self.notify(Waiter::Orphan(Box::new(held)));
         }

@@ -11,6 +11,7 @@ on_each_route! {
     a_long_message_fails_with_its_length_and_the_buffer,
     a_synchronous_send_waits_for_its_receive,
     a_cancelled_receive_takes_nothing,
+    a_cancelled_send_is_never_received_and_a_dropped_one_is,
     a_claimed_message_is_kept_from_other_receives,
     dropping_a_claim_releases_its_sender,
     borrowed_calls_do_only_what_needs_no_waiting,
@@ -85,6 +86,16 @@ fn a_cancelled_receive_takes_nothing(route: Route) {
     assert_eq!((failure.error.status(), failure.buffer), (Status::CANCELED, vec![7; 4]));
     pair.finish(pair.to_b.tag_send(1, "kept")).unwrap();
     assert_eq!(pair.finish(pair.b.tag_receive(1, vec![0; 4])).unwrap().buffer, b"kept");
+}
+
+fn a_cancelled_send_is_never_received_and_a_dropped_one_is(route: Route) {
+    let pair = Pair::new(route);
+    let send = pair.to_b.tag_send(1, vec![7; LARGE]);
+    drop(pair.to_b.tag_send(1, pattern(LARGE)));
+    send.cancel();
+    let failure = pair.finish(send).unwrap_err();
+    assert!(failure.error.status() == Status::CANCELED && failure.buffer == vec![7; LARGE]);
+    assert!(pair.finish(pair.b.tag_receive(1, vec![0; LARGE])).unwrap().buffer == pattern(LARGE));
 }
 
 fn a_claimed_message_is_kept_from_other_receives(route: Route) {

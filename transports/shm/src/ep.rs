@@ -113,9 +113,10 @@ impl<B: Backing> uct::transport::Ep for Ep<B> {
     }
 
     fn check(&self) -> Result<()> {
-        if !self.0.peer.presence.is_present() {
-            bail!(CONNECTION_RESET, "the peer has exited or destroyed its worker");
+        match (self.0.peer.presence.is_present(), self.0.peer.has_left.load(SeqCst)) {
+            (true, _) => Ok(()),
+            (false, 0) => bail!(CONNECTION_RESET, "the peer was killed, or exited without closing"),
+            (false, _) => bail!(NOT_CONNECTED, "the peer has destroyed its worker"),
         }
-        Ok(())
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Layout {
     may_sleep: AtomicU32,
     pub(crate) inbox: Inbox,
     pub(crate) presence: Presence,
+    /// Set before the owner withdraws, which tells its leaving from its death.
+    pub(crate) has_left: AtomicU32,
 }
 
 // The bound that the docs give.
@@ -75,6 +77,7 @@ impl<B: Backing> Deref for Mailbox<B> {
 impl<B: Backing> Drop for Mailbox<B> {
     fn drop(&mut self) {
         if self.owner.is_some_and(Origin::is_here) {
+            self.has_left.store(1, Relaxed);
             self.presence.withdraw();
         }
     }

@@ -31,6 +31,10 @@ ucs::settings! {
         /// Whether every endpoint goes on over another path when its own fails, as those do that
         /// ask for failover. Its senders then keep what the peer has not acknowledged.
         pub failover: bool = ("FAILOVER", "n"),
+        /// The most memory that a worker gives to tagged messages and stream data that no receive
+        /// has taken. Beyond it their senders wait, so a program that counts on a send ending
+        /// before its receive is posted may stop. Any limit makes short messages a little slower.
+        pub max_unexpected: Size = ("MAX_UNEXPECTED", "inf"),
     }
 }
 

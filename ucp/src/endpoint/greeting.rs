@@ -57,6 +57,7 @@ impl Worker {
             None => self.new_endpoint(names),
         };
         endpoint.peer_announced.set(true);
+        endpoint.note_goodbye(false);
         if let Err(error) = endpoint.resolve(&address) {
             // What the peer sends still arrives. Only what needs an answer fails.
             endpoint.fail(error);
@@ -67,6 +68,7 @@ impl Worker {
     pub(crate) fn on_goodbye(&self, goodbye: wire::Goodbye) {
         let Some(endpoint) = self.endpoint_from(goodbye.from) else { return };
         endpoint.peer_announced.set(false);
+        endpoint.note_goodbye(true);
         if endpoint.names.connected {
             endpoint.fail(ucs::error!(CONNECTION_RESET, "the peer closed the connection"));
         } else if goodbye.aborted != 0 {
@@ -81,6 +83,7 @@ impl Endpoint {
     #[inline]
     pub(crate) fn begin_sending(&self) -> Result<()> {
         self.check_usable()?;
+        self.make_room_to_submit()?;
         self.announce();
         Ok(())
     }
@@ -95,6 +98,20 @@ impl Endpoint {
         // A connected peer waits for one, whether or not it has heard from us.
         if self.announced.replace(false) || self.names.connected {
             self.submit(Greeting::Goodbye { aborted });
+        }
+    }
+
+    /// As its worker is destroyed, tells a peer that knows us that this is no accident. It gets
+    /// one try, and only if it overtakes nothing but another goodbye.
+    pub(super) fn say_farewell(&self) {
+        let is_known = self.announced.get() || self.peer_announced.get();
+        let is_next = is_known && self.has_sent_everything() || self.owes_only_goodbye();
+        let is_other_worker = self.peer_id().is_some_and(|peer| peer != self.worker.id());
+        if is_next && is_other_worker && !self.is_doomed() && self.worker.is_in_own_process() {
+            let goodbye = wire::Goodbye { from: self.names.own, aborted: 0 };
+            if self.transmit_frame(&Frame::new(goodbye)) == Sent::Queued {
+                _ = self.flush_lane();
+            }
         }
     }
 }

@@ -10,10 +10,6 @@ use super::Endpoint;
 /// Called once, from progress, when the endpoint fails.
 pub type ErrorHandler = Box<dyn FnOnce(&Endpoint, &Error)>;
 
-/// What a peer sent before it went may still be in our rings and sockets. It gets this long, and
-/// this many turns, after its last fragment.
-const LAST_WORDS: (Duration, u32) = (Duration::from_millis(20), 128);
-
 #[derive(Default)]
 pub(super) struct Health {
     failure: OnceCell<Error>,
@@ -21,9 +17,12 @@ pub(super) struct Health {
     lost_work: Cell<bool>,
     expected: Cell<bool>,
     handler: Cell<Option<ErrorHandler>>,
-    /// The failure to come, and the turns that have passed in silence.
+    /// The user has the cause, from the log or a handler.
+    told: Cell<bool>,
+    /// The peer's last greeting was a goodbye, so its going is no accident.
+    said_goodbye: Cell<bool>,
+    /// The failure to come.
     doom: OnceCell<Error>,
-    silent_turns: Cell<u32>,
     /// `None` if the peer has been heard since we last looked.
     silent_since: Cell<Option<Instant>>,
     peer_era: Cell<u32>,
@@ -39,14 +38,22 @@ impl Endpoint {
         self.health.handler.set(handler);
     }
 
-    /// Whether the user asked to handle this peer's failure, which is then no news for the log.
-    pub fn expects_failure(&self) -> bool {
+    /// Why the endpoint no longer works, for the log: once, and not if the user handles failures.
+    pub fn untold_error(&self) -> Option<&Error> {
+        self.error().filter(|_| !self.expects_failure() && !self.health.told.replace(true))
+    }
+
+    pub(crate) fn expects_failure(&self) -> bool {
         self.health.expected.get()
     }
 
     pub(super) fn expect_failure(&self) {
         self.health.expected.set(true);
-        self.worker.watch_peers_while_asleep();
+        self.worker.watch_peers_strictly();
+    }
+
+    pub(super) fn note_goodbye(&self, said: bool) {
+        self.health.said_goodbye.set(said);
     }
 
     #[inline]
@@ -100,18 +107,19 @@ impl Endpoint {
         self.health.doom.get().is_some()
     }
 
-    /// Returns true when it has failed the endpoint.
-    pub(crate) fn meet_doom(&self, now: Instant) -> bool {
-        let silence = self.silence(now);
-        let turns =
-            if silence.is_zero() { 0 } else { self.health.silent_turns.get().saturating_add(1) };
-        self.health.silent_turns.set(turns);
-        if silence < LAST_WORDS.0 || turns < LAST_WORDS.1 {
-            return false;
-        }
+    pub(crate) fn meet_doom(&self) {
+        let Some(cause) = self.health.doom.get() else { return };
+        // That is a transport's word for a peer that has left in good order.
+        let has_left = cause.status() == Status::NOT_CONNECTED && !self.names.connected;
         self.peer_announced.set(false);
-        self.health.doom.get().into_iter().for_each(|error| self.fail(error.clone()));
-        true
+        self.fail(match has_left {
+            true => Error::new(Status::CONNECTION_RESET, cause.cause()),
+            false => cause.clone(),
+        });
+        let Health { said_goodbye, told, expected, .. } = &self.health;
+        if !(has_left || said_goodbye.get() || told.get() || expected.get()) {
+            self.worker.note_death(self.share());
+        }
     }
 
     /// Completes everything outstanding with the error, and tells the user. The caller owns a share.
@@ -135,12 +143,13 @@ impl Endpoint {
         self.advance();
         drop(self.worker.probing.with(|probing| probing.remove(&self.key)));
         self.health.lost_work.set(self.health.lost_work.get() || lost);
-        if self.health.lost_work.get() && !self.expects_failure() {
+        if self.health.lost_work.get() && self.untold_error().is_some() {
             log::error!("{error}");
         } else {
             log::debug!("{error}");
         }
         if let Some(handler) = self.health.handler.take() {
+            self.health.told.set(true);
             handler(self, error);
         }
         self.release_if_unused();
@@ -169,6 +178,7 @@ impl Endpoint {
     /// For a worker that is being destroyed: lets go of everything, and runs no callback.
     pub(crate) fn discard(&self) {
         self.log_traffic();
+        self.say_farewell();
         self.close_lanes();
         self.health.failure.get_or_init(|| ucs::error!(CANCELED, "the worker has been destroyed"));
         self.discard_outbox();

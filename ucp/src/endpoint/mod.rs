@@ -24,7 +24,7 @@ use self::health::Health;
 use self::lanes::Lanes;
 use self::outbox::Outbox;
 use crate::connection::Line;
-use crate::protocol::{Assembly, OnNeed};
+use crate::protocol::{Allowance, Assembly, OnNeed};
 use crate::rma::RmaState;
 use crate::stream::StreamState;
 use crate::{Address, Worker};
@@ -59,6 +59,7 @@ pub struct Endpoint {
     /// The peer has.
     peer_announced: Cell<bool>,
     outbox: Outbox,
+    pub(crate) allowance: Allowance,
     health: Health,
     pub(crate) assembly: Cell<Assembly>,
     /// The peer's table of claims on split messages.
@@ -119,6 +120,7 @@ impl Worker {
             announced: Cell::new(false),
             peer_announced: Cell::new(false),
             outbox: Outbox::default(),
+            allowance: Allowance::default(),
             health: Health::default(),
             assembly: Cell::default(),
             peer_claims: OnceCell::new(),
@@ -181,6 +183,16 @@ impl Endpoint {
     #[inline]
     pub(crate) fn name(&self) -> u64 {
         self.names.own
+    }
+
+    pub(crate) fn peer_name(&self) -> u64 {
+        self.names.peer
+    }
+
+    /// The most that the peer's worker will hold for its user, if it has a limit.
+    #[inline]
+    pub(crate) fn peer_limit(&self) -> Option<usize> {
+        self.peer.get()?.limit()
     }
 
     pub(crate) fn key(&self) -> Key {

@@ -73,7 +73,9 @@ impl Endpoint {
         self.mark_unsettled();
         // It may wait for the peer, which a sleeper then has to watch.
         self.worker.interrupt_sleep();
-        self.enqueue(&self.outbox.ordered, work.into());
+        let work = work.into();
+        self.allowance.note_queued(&work, self.outbox.ordered.len());
+        self.enqueue(&self.outbox.ordered, work);
     }
 
     pub(crate) fn submit_reply(&self, work: impl Into<Work>) {
@@ -89,6 +91,11 @@ impl Endpoint {
     }
 
     fn enqueue(&self, queue: &Pending<Work>, work: Work) {
+        if let Err(error) = queue.make_room(1) {
+            // The peer may be waiting for this, so it cannot be left out of a living endpoint.
+            self.doom(error.context("cannot queue an answer"));
+            return work.abort(Status::NO_MEMORY);
+        }
         let first = queue.is_empty();
         queue.push(work);
         if first {
@@ -103,13 +110,26 @@ impl Endpoint {
     }
 
     fn run(&self, queue: &Pending<Work>) -> u32 {
-        queue.dispatch(|work| match self.failure() {
-            None => work.advance(self),
-            Some(status) => {
+        let limit = || self.peer_limit().filter(|_| std::ptr::eq(queue, &self.outbox.ordered));
+        queue.dispatch(|work| match (self.failure(), limit()) {
+            (None, None) => work.advance(self),
+            (None, Some(limit)) => self.advance_within(limit, work),
+            (Some(status), _) => {
                 work.abort(status);
                 None
             }
         })
+    }
+
+    /// After this the user's next operation can be queued, with the hello or fence before it.
+    #[inline]
+    pub(super) fn make_room_to_submit(&self) -> Result<()> {
+        self.outbox.ordered.make_room(4)
+    }
+
+    /// Takes out some of the user's work that waits.
+    pub(crate) fn dequeue(&self, is_meant: impl Fn(&Work) -> bool) -> Option<Work> {
+        self.outbox.ordered.take_one(is_meant)
     }
 
     /// Runs all three queues, and returns how much work it finished.
@@ -119,8 +139,9 @@ impl Endpoint {
             true => [notices, replies, ordered],
             false => [notices, ordered, replies],
         };
-        let finished =
-            turns.into_iter().filter(|queue| !queue.is_empty()).map(|queue| self.run(queue)).sum();
+        let parked = if self.allowance.has_parked() { self.advance_parked() } else { 0 };
+        let waiting = turns.into_iter().filter(|queue| !queue.is_empty());
+        let finished = parked + waiting.map(|queue| self.run(queue)).sum::<u32>();
         self.review();
         finished
     }
@@ -138,19 +159,24 @@ impl Endpoint {
             && self.failure().is_none()
             && let Some(plan) = self.plan()
         {
+            // The short path keeps no account of what it sends.
+            let short = if self.peer_limit().is_none() { &[Scheme::Short][..] } else { &[] };
             self.outbox.gate.set(Gate {
-                short_below: plan.contiguous.first_beyond(&[Scheme::Short]),
+                short_below: plan.contiguous.first_beyond(short),
                 packed_below: plan.contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]),
             });
         }
-        if !self.outbox.is_empty() && !self.outbox.scheduled.replace(true) {
+        let waits = !self.outbox.is_empty() || self.allowance.has_parked();
+        if waits && !self.outbox.scheduled.replace(true) {
             self.worker.schedule(self.share());
         }
     }
 
     /// Whether all that the user has sent has left.
     pub(crate) fn has_sent_everything(&self) -> bool {
-        self.outbox.ordered.is_empty() && self.outbox.leaving.with(|leaving| leaving.is_empty())
+        self.outbox.ordered.is_empty()
+            && !self.allowance.has_parked()
+            && self.outbox.leaving.with(|leaving| leaving.is_empty())
     }
 
     /// Whether this is a client with no answer yet, and nothing to send but its hello.
@@ -162,8 +188,13 @@ impl Endpoint {
     pub(crate) fn is_only_saying_goodbye(&self) -> bool {
         !self.announced.get()
             && self.outbox.ordered.len() <= 1
+            && !self.allowance.has_parked()
             && self.outbox.leaving.with(|leaving| leaving.is_empty())
             && !self.rma.is_outstanding()
+    }
+
+    pub(super) fn owes_only_goodbye(&self) -> bool {
+        self.is_only_saying_goodbye() && !self.outbox.ordered.is_empty()
     }
 
     /// Completes a request whose last send got the answer `sent`.
@@ -223,22 +254,23 @@ impl Endpoint {
     /// Aborts what the user has queued, and says whether there was any. Greetings stay.
     pub(super) fn abort_ordered(&self, status: Status) -> bool {
         self.outbox.gate.take();
-        let (greetings, work): (Vec<_>, Vec<_>) = self
-            .outbox
-            .ordered
-            .purge()
-            .into_iter()
-            .partition(|work| matches!(work, Work::Greeting(_)));
-        greetings.into_iter().for_each(|greeting| self.outbox.ordered.push(greeting));
-        let any = !work.is_empty();
-        work.into_iter().for_each(|work| work.abort(status));
-        any
+        let mut work = self.outbox.ordered.purge();
+        // In place, since the reason for this may be a lack of memory.
+        for _ in 0..work.len() {
+            match work.pop_front() {
+                Some(greeting @ Work::Greeting(_)) => self.outbox.ordered.push(greeting),
+                other => work.extend(other),
+            }
+        }
+        let all = self.allowance.unpark_all().chain(work);
+        all.map(|work| work.abort(status)).count() > 0
     }
 
     /// Drops everything, and runs no callback.
     pub(super) fn discard_outbox(&self) {
         let Outbox { gate, notices, ordered, replies, leaving, .. } = &self.outbox;
         gate.take();
+        drop(self.allowance.unpark_all());
         drop(([notices, ordered, replies].map(Pending::purge), leaving.with(std::mem::take)));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use ucs::growth::Room;
 use ucs::{Key, Result, Status};
 
 use super::Landing;
@@ -50,6 +51,7 @@ impl Endpoint {
     }
 
     pub(crate) fn assemble_aside(&self, length: usize) -> Result<Key> {
+        self.worker().arrivals.with(|arrivals| arrivals.make_room(1))?;
         let arrival = Arrival {
             bytes: self.worker().buffer(length)?,
             length,

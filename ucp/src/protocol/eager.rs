@@ -7,7 +7,7 @@ use super::message::Message;
 use super::{Fragments, Protocol, Step, Work};
 use crate::request::Request;
 use crate::wire::{self, Frame, Subject};
-use crate::{Bytes, Endpoint};
+use crate::{Bytes, Endpoint, RequestHandle};
 
 pub(crate) struct Eager {
     subject: Subject,
@@ -19,6 +19,10 @@ pub(crate) struct Eager {
 impl Eager {
     pub(super) fn new(Message { subject, header, source, request, .. }: Message) -> Self {
         Self { subject, header, fragments: Fragments::new(source), request }
+    }
+
+    pub(super) fn is_unsent(&self, handle: RequestHandle) -> bool {
+        self.request.has_handle(handle) && self.fragments.offset().is_none()
     }
 }
 

@@ -33,6 +33,7 @@ pub(crate) struct Fragments {
     source: Source,
     offset: usize,
     end: usize,
+    turn: usize,
     started: bool,
     /// The weakest answer so far: `Queued` once any fragment was.
     sent: Sent,
@@ -40,7 +41,14 @@ pub(crate) struct Fragments {
 
 impl Fragments {
     pub(crate) fn new(source: Source) -> Self {
-        Self { end: source.length(), source, offset: 0, started: false, sent: Sent::Done }
+        Self {
+            end: source.length(),
+            source,
+            offset: 0,
+            turn: TURN,
+            started: false,
+            sent: Sent::Done,
+        }
     }
 
     pub(crate) fn length(&self) -> usize {
@@ -49,6 +57,16 @@ impl Fragments {
 
     pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
         self.source.as_bytes()
+    }
+
+    /// How many bytes have been sent. `None` before the first message.
+    pub(crate) fn offset(&self) -> Option<usize> {
+        self.started.then_some(self.offset)
+    }
+
+    /// Makes each turn stop at the first fragment that ends past this many bytes.
+    pub(crate) fn shorten_turn(&mut self, bytes: usize) {
+        self.turn = bytes.min(TURN);
     }
 
     pub(crate) fn stop_at(&mut self, end: usize) {
@@ -65,7 +83,7 @@ impl Fragments {
     ) -> Step {
         let Some(plan) = endpoint.plan() else { return Step::Unfinished };
         let lend = plan.eager.choose(self.end) == Scheme::Zcopy;
-        let turn_end = self.offset.saturating_add(TURN);
+        let turn_end = self.offset.saturating_add(self.turn);
         while !self.started || self.offset < self.end {
             if self.offset >= turn_end {
                 endpoint.worker().stay_awake();

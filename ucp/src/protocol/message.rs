@@ -97,10 +97,16 @@ impl Endpoint {
                 self.send_short(id, envelope.subject.word, bytes)
             }
             _ if bytes.len().saturating_add(envelope.header.len()) < packed_below => {
-                let sent = envelope.send_whole(self, bytes.len(), |room| {
-                    ucs::copy::bytes(room, bytes);
-                    room.len()
-                });
+                let send = || {
+                    envelope.send_whole(self, bytes.len(), |room| {
+                        ucs::copy::bytes(room, bytes);
+                        room.len()
+                    })
+                };
+                let sent = match self.peer_limit().filter(|_| envelope.subject.is_tag()) {
+                    None => send(),
+                    Some(limit) => self.send_tagged_within(limit, bytes.len(), &send),
+                };
                 self.counted(sent, bytes.len())
             }
             _ => Sent::Full,
@@ -131,6 +137,7 @@ impl Endpoint {
         let header = (!header.is_empty()).then(|| self.worker().copy_of(header)).transpose()?;
         self.count_sent(source.length());
         self.worker().start(options, |request| {
+            request.set_ticket(self.key().to_bits());
             self.submit(Message { subject, header, source, delivery, request });
         })
     }
@@ -154,7 +161,7 @@ impl Message {
             <= plan.attr.max_packed
     }
 
-    fn choose(&self, plan: &Plan) -> Scheme {
+    pub(super) fn choose(&self, plan: &Plan) -> Scheme {
         let table = match (self.delivery, self.source.as_bytes()) {
             (Delivery::Rendezvous | Delivery::Synchronous, _) => return Scheme::Rendezvous,
             (Delivery::Eager, _) => &plan.eager,

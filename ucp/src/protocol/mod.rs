@@ -4,7 +4,9 @@
 //! queues. Each kind has its own state, and must say both how it advances and how it is aborted.
 
 mod assembly;
+mod cancel;
 mod eager;
+mod flow;
 mod fragments;
 mod landing;
 mod message;
@@ -12,6 +14,7 @@ mod rendezvous;
 mod select;
 
 pub(crate) use assembly::{Arrival, Assembly};
+pub(crate) use flow::{Allowance, Intake};
 pub(crate) use fragments::Fragments;
 use fragments::Step;
 pub(crate) use landing::{Landing, Receive};

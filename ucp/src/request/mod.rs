@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub use options::{Callback, Immediacy, Options, Outcome, Started, TagInfo};
 pub use pool::RequestLayout;
 pub(crate) use pool::RequestPool;
-use ucs::{Result, Status};
+use ucs::{Key, Result, Status};
 
 use crate::Worker;
 
@@ -30,7 +30,7 @@ struct Header {
     callback: Cell<Callback>,
     user_data: Cell<*mut c_void>,
     info: Cell<TagInfo>,
-    /// Where a receive that can be cancelled is queued. In the pool, the next free request.
+    /// Where cancelling finds the operation. In the pool, the next free request.
     link: Cell<u64>,
     worker: NonNull<Worker>,
 }
@@ -127,6 +127,12 @@ impl RequestHandle {
             self.header().callback.set(Callback::None);
             self.release();
         }
+    }
+
+    /// Any bits will do, since whoever finds an operation by them checks its handle.
+    unsafe fn ticket(self) -> u64 {
+        // SAFETY: the caller can read the place of a header.
+        unsafe { (&raw const (*self.header_ptr()).link).read() }.get()
     }
 
     #[inline]
@@ -247,16 +253,29 @@ impl Share {
 }
 
 impl Worker {
-    /// Completes a tagged receive of this worker with `CANCELED`, if it has not matched. Anything
-    /// else is left alone, even a pointer that is no request: MPICH 5 passes one of its own when it
-    /// cancels a send to the same rank.
+    /// Ends with `CANCELED` a tagged receive that has not matched, or a tagged, active or stream
+    /// send of which nothing has left. A tagged message that has been offered ends so later, if the
+    /// peer's progress finds that it has not matched. Anything else is left alone, even a pointer
+    /// that is no request: MPICH 5 passes one of its own when it cancels a send to the same rank.
     ///
     /// # Safety
     /// The place of a header, in front of `request`, can be read.
     pub unsafe fn cancel(&self, request: RequestHandle) {
-        // SAFETY: by the caller's promise. Any bits will do, since the queue checks them.
-        let ticket = || unsafe { (&raw const (*request.header_ptr()).link).read() }.get();
-        self.cancel_receive(request, ticket);
+        // SAFETY: by the caller's promise.
+        unsafe {
+            if !self.cancel_receive(request) {
+                self.cancel_send(request, Key::from_bits(request.ticket()));
+            }
+        }
+    }
+
+    /// As [`Self::cancel`], but leaves sends alone. Returns whether it has ended a receive.
+    ///
+    /// # Safety
+    /// As for [`Self::cancel`].
+    pub unsafe fn cancel_receive(&self, request: RequestHandle) -> bool {
+        // SAFETY: by the caller's promise.
+        self.cancel_posted(request, || unsafe { request.ticket() })
     }
 
     /// Makes a request for `operation`, and reports its fate as the options ask.

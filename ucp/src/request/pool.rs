@@ -5,7 +5,8 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
-use ucs::{Lent, Result, error};
+use ucs::growth::{self, Room};
+use ucs::{Lent, Result};
 
 use super::{Header, RequestHandle};
 
@@ -86,12 +87,9 @@ impl RequestPool {
             // SAFETY: the layout is not empty.
             NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) }).map(|chunk| (chunk, layout))
         };
-        let (chunk, layout) = self.chunk_layout().and_then(allocate).ok_or_else(|| {
-            error!(
-                NO_MEMORY,
-                "cannot allocate requests with {} bytes of user data", self.layout.size
-            )
-        })?;
+        self.chunks.with(|chunks| chunks.make_room(1))?;
+        let what = format_args!("requests with {} bytes of user data", self.layout.size);
+        let (chunk, layout) = growth::attempt(what, || self.chunk_layout().and_then(allocate))?;
         self.chunks.with(|chunks| chunks.push(chunk));
         for handle in Self::requests_in(chunk, layout) {
             // SAFETY: the promise of `RequestLayout::new`; and the request is new.

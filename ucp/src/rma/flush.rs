@@ -21,6 +21,10 @@ pub(crate) struct Barrier {
 }
 
 impl Barrier {
+    pub(crate) fn is_flush(&self) -> bool {
+        self.flush.is_some()
+    }
+
     pub(super) fn fence() -> Self {
         Self { flush: None, writes: 0 }
     }

@@ -68,6 +68,7 @@ proptest! {
                     let expected = take_first(&mut receives, |(wanted, mask, _)| (wanted ^ tag) & mask == 0);
                     prop_assert_eq!(posted.take(tag).map(|receive: Receive| receive.0), expected.map(|receive| receive.2));
                     if expected.is_none() {
+                        unexpected.make_room().unwrap();
                         unexpected.push(tag, id);
                         messages.push((tag, id));
                     }

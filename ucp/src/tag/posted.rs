@@ -5,6 +5,9 @@
 
 use std::collections::VecDeque;
 
+use ucs::Result;
+use ucs::growth::Room;
+
 use super::queue::{Index, Key, Place, Queue, Scan};
 
 pub(super) trait Cancellable {
@@ -42,6 +45,20 @@ impl<T> Default for Posted<T> {
 }
 
 impl<T: Cancellable> Posted<T> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.filed_count == 0 && self.fresh.is_empty()
+    }
+
+    /// Whether [`Self::post`] must wait for [`Self::make_room`].
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.fresh.len() == self.fresh.capacity()
+    }
+
+    pub(super) fn make_room(&mut self) -> Result<()> {
+        self.fresh.make_room(1)
+    }
+
     #[inline(always)]
     pub(super) fn post(&mut self, tag: u64, mask: u64, value: T) {
         self.fresh.push_back(Receive { key: (mask, tag & mask), value });
@@ -69,11 +86,14 @@ impl<T: Cancellable> Posted<T> {
         }
         self.file_all();
         let place = match self.filed.scan(|receive| receive.matches(tag)) {
-            Scan::Found(place) => place,
-            Scan::Absent => return None,
-            Scan::Deeper => self.look_up(tag)?,
+            Scan::Found(place) => Some(place),
+            Scan::Absent => None,
+            Scan::Deeper => self.look_up(tag),
         };
-        Some(self.remove(place))
+        match place {
+            Some(place) => Some(self.remove(place)),
+            None => self.take_unfiled(|receive| receive.matches(tag)),
+        }
     }
 
     /// A receive has its ticket only once it is filed, so `ticket` is asked after that. Any number
@@ -81,16 +101,19 @@ impl<T: Cancellable> Posted<T> {
     pub(super) fn cancel(
         &mut self,
         ticket: impl FnOnce() -> u64,
-        is_meant: impl FnOnce(&T) -> bool,
+        is_meant: impl Fn(&T) -> bool,
     ) -> Option<T> {
         self.file_all();
-        let place = self.filed.find_ticket(ticket())?;
-        is_meant(&self.filed.get(place).value).then(|| self.remove(place))
+        match self.filed.find_ticket(ticket()) {
+            Some(place) if is_meant(&self.filed.get(place).value) => Some(self.remove(place)),
+            _ => self.take_unfiled(|receive| is_meant(&receive.value)),
+        }
     }
 
+    /// Those for which there is no memory stay as they are.
     fn file_all(&mut self) {
-        self.filed_count += self.fresh.len();
-        while let Some(receive) = self.fresh.pop_front() {
+        while let Some(receive) = self.fresh.pop_front_if(|_| self.filed.make_room().is_ok()) {
+            self.filed_count += 1;
             self.filed.push(|ticket| {
                 receive.value.set_ticket(ticket);
                 receive
@@ -98,15 +121,23 @@ impl<T: Cancellable> Posted<T> {
         }
     }
 
+    fn take_unfiled(&mut self, is_meant: impl Fn(&Receive<T>) -> bool) -> Option<T> {
+        let position = self.fresh.iter().position(is_meant)?;
+        self.fresh.remove(position).map(|receive| receive.value)
+    }
+
     #[inline(never)]
     fn look_up(&mut self, tag: u64) -> Option<Place> {
-        self.index.catch_up(&self.filed, |receive| {
+        let indexed = self.index.catch_up(&self.filed, |receive| {
             match self.masks.iter_mut().find(|(mask, _)| *mask == receive.key.0) {
                 Some((_, count)) => *count += 1,
                 None => self.masks.push((receive.key.0, 1)),
             }
             receive.key
         });
+        if indexed.is_err() {
+            return self.filed.search(|receive| receive.matches(tag));
+        }
         let firsts =
             self.masks.iter().filter_map(|&(mask, _)| self.index.first((mask, tag & mask)));
         firsts.min_by_key(|place| self.filed.serial(*place))

@@ -3,7 +3,8 @@
 //! Most matches are at or near the front, where a scan beats a hash. So an [`Index`] is brought up
 //! to date only when a search goes deeper, and each item is hashed at most once for each index.
 
-use ucs::IntMap;
+use ucs::growth::Room;
+use ucs::{IntMap, Result, bail};
 
 /// How many items a search looks at before it turns to an index.
 const SCAN: usize = 6;
@@ -50,12 +51,31 @@ impl<T> Default for Queue<T> {
 }
 
 impl<T> Queue<T> {
+    pub(super) const ITEM_BYTES: usize = size_of::<Node<T>>();
+
+    /// The most items that it has held at once.
+    #[inline(always)]
+    pub(super) fn high_water(&self) -> usize {
+        self.nodes.len() - 1
+    }
+
+    /// Frees the memory of its items.
+    pub(super) fn clear(&mut self) {
+        self.nodes.truncate(1);
+        self.nodes.shrink_to_fit();
+        (self.nodes[ANCHOR as usize].links, self.vacant) = (Links::default(), ANCHOR);
+    }
+
+    /// Must come before each push.
+    #[inline(always)]
+    pub(super) fn make_room(&mut self) -> Result<()> {
+        if self.vacant == ANCHOR { self.grow() } else { Ok(()) }
+    }
+
     /// `make` is given a number, never zero, that [`Self::find_ticket`] finds the item by.
     #[inline(always)]
     pub(super) fn push(&mut self, make: impl FnOnce(u64) -> T) {
-        if self.vacant == ANCHOR {
-            self.grow();
-        }
+        debug_assert_ne!(self.vacant, ANCHOR);
         let (index, serial) = (self.vacant, self.next_serial);
         self.next_serial += 1;
         let previous = std::mem::replace(&mut self.nodes[ANCHOR as usize].links.previous, index);
@@ -68,9 +88,14 @@ impl<T> Queue<T> {
     }
 
     #[cold]
-    fn grow(&mut self) {
-        self.vacant = u32::try_from(self.nodes.len()).expect("a queue has under 2^32 items");
+    fn grow(&mut self) -> Result<()> {
+        let Ok(index) = u32::try_from(self.nodes.len()) else {
+            bail!(NO_MEMORY, "a queue holds at most {} items", u32::MAX);
+        };
+        self.nodes.make_room(1)?;
         self.nodes.push(Node { links: Links::default(), serial: 0, item: None });
+        self.vacant = index;
+        Ok(())
     }
 
     #[inline(always)]
@@ -114,6 +139,25 @@ impl<T> Queue<T> {
         Scan::Deeper
     }
 
+    /// The oldest item that matches, for when there is no memory for an index.
+    pub(super) fn search(&self, matches: impl Fn(&T) -> bool) -> Option<Place> {
+        self.walk(|links| links.next).find(|place| matches(self.get(*place)))
+    }
+
+    /// Any item that matches, soon if it is among the oldest or the newest.
+    pub(super) fn search_from_both_ends(&self, matches: impl Fn(&T) -> bool) -> Option<Place> {
+        let pairs = self.walk(|links| links.next).zip(self.walk(|links| links.previous));
+        let halves = pairs.take_while(|(old, new)| self.serial(*old) <= self.serial(*new));
+        halves.flat_map(<[Place; 2]>::from).find(|place| matches(self.get(*place)))
+    }
+
+    fn walk(&self, step: fn(Links) -> u32) -> impl Iterator<Item = Place> {
+        let after = move |index: &u32| {
+            Some(step(self.nodes[*index as usize].links)).filter(|next| *next != ANCHOR)
+        };
+        std::iter::successors(after(&ANCHOR), after).map(Place)
+    }
+
     /// The items from `serial` on, oldest first.
     fn since(&self, serial: u64) -> impl Iterator<Item = Place> {
         let links = |index: u32| self.nodes[index as usize].links;
@@ -140,9 +184,17 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn catch_up<T>(&mut self, queue: &Queue<T>, mut key_of: impl FnMut(&T) -> Key) {
+    /// After an error it covers the items that it has got to.
+    pub(super) fn catch_up<T>(
+        &mut self,
+        queue: &Queue<T>,
+        mut key_of: impl FnMut(&T) -> Key,
+    ) -> Result<()> {
+        self.links.make_room(queue.nodes.len() - self.links.len())?;
         self.links.resize(queue.nodes.len(), Links::default());
         for Place(index) in queue.since(self.covered) {
+            self.ends.make_room(1)?;
+            self.covered = queue.serial(Place(index)) + 1;
             let ends = self.ends.entry(key_of(queue.get(Place(index)))).or_default();
             let previous = std::mem::replace(&mut ends.previous, index);
             self.links[index as usize] = Links { previous, next: ANCHOR };
@@ -151,7 +203,7 @@ impl Index {
                 _ => self.links[previous as usize].next = index,
             }
         }
-        self.covered = queue.next_serial;
+        Ok(())
     }
 
     pub(super) fn first(&self, key: Key) -> Option<Place> {

@@ -1,12 +1,16 @@
 //! Messages that wait for a receive. The oldest that matches wins.
 
+use ucs::Result;
+use ucs::growth::Room;
+
 use super::queue::{Index, Place, Queue, Scan};
 
 /// How many masks have an index at once. MPI uses at most four.
-const MAX_INDEXES: usize = 4;
+const MAX_INDEXES: usize = 8;
+/// A queue that has grown past this gives its memory back when it is empty.
+const KEPT_BYTES: usize = 8 << 20;
 
 pub(super) struct Unexpected<T> {
-    count: usize,
     queue: Queue<(u64, T)>,
     /// By mask, the most recently made last.
     indexes: Vec<(u64, Index)>,
@@ -14,19 +18,32 @@ pub(super) struct Unexpected<T> {
 
 impl<T> Default for Unexpected<T> {
     fn default() -> Self {
-        Self { count: 0, queue: Queue::default(), indexes: Vec::new() }
+        Self { queue: Queue::default(), indexes: Vec::new() }
     }
 }
 
 impl<T> Unexpected<T> {
     #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
-        self.count == 0
+    pub(super) fn shrink_when_empty(&mut self) {
+        if self.queue.high_water() > KEPT_BYTES / Queue::<(u64, T)>::ITEM_BYTES {
+            self.start_afresh();
+        }
+    }
+
+    #[cold]
+    fn start_afresh(&mut self) {
+        self.indexes.clear();
+        self.queue.clear();
+    }
+
+    /// Must come before each push.
+    #[inline(always)]
+    pub(super) fn make_room(&mut self) -> Result<()> {
+        self.queue.make_room()
     }
 
     #[inline(always)]
     pub(super) fn push(&mut self, tag: u64, message: T) {
-        self.count += 1;
         self.queue.push(|_| (tag, message));
     }
 
@@ -37,6 +54,10 @@ impl<T> Unexpected<T> {
             Scan::Absent => None,
             Scan::Deeper => self.look_up(tag, mask),
         }
+    }
+
+    pub(super) fn find_near_ends(&self, is_meant: impl Fn(&T) -> bool) -> Option<Place> {
+        self.queue.search_from_both_ends(|(_, message)| is_meant(message))
     }
 
     #[inline]
@@ -51,22 +72,29 @@ impl<T> Unexpected<T> {
                 index.forget((*mask, self.queue.get(place).0 & *mask), place);
             }
         }
-        self.count -= 1;
         self.queue.remove(place)
     }
 
     #[inline(never)]
     fn look_up(&mut self, tag: u64, mask: u64) -> Option<Place> {
+        match self.index_for(mask) {
+            Ok(index) => index.first((mask, tag & mask)),
+            Err(_) => self.queue.search(|(sent, _)| (sent ^ tag) & mask == 0),
+        }
+    }
+
+    fn index_for(&mut self, mask: u64) -> Result<&Index> {
         let known = self.indexes.iter().position(|(indexed, _)| *indexed == mask);
-        let position = known.unwrap_or_else(|| {
+        if known.is_none() {
             if self.indexes.len() == MAX_INDEXES {
                 self.indexes.remove(0);
             }
+            self.indexes.make_room(1)?;
             self.indexes.push((mask, Index::default()));
-            self.indexes.len() - 1
-        });
+        }
+        let position = known.unwrap_or(self.indexes.len() - 1);
         let index = &mut self.indexes[position].1;
-        index.catch_up(&self.queue, |(sent, _)| (mask, sent & mask));
-        index.first((mask, tag & mask))
+        index.catch_up(&self.queue, |(sent, _)| (mask, sent & mask))?;
+        Ok(index)
     }
 }

@@ -148,6 +148,9 @@ impl Worker {
                 wire::Hello::parse(bytes).and_then(|(head, tail)| self.on_hello(head, tail))?
             }
             wire::Goodbye::ID => self.on_goodbye(wire::Goodbye::parse(bytes)?.0),
+            wire::Withdraw::ID => self.on_withdraw(wire::Withdraw::parse(bytes)?.0),
+            wire::AskCredit::ID => self.on_ask_credit(wire::AskCredit::parse(bytes)?.0),
+            wire::Credit::ID => self.on_credit(wire::Credit::parse(bytes)?.0),
             _ => bail!(IO_ERROR, "there is no message of kind {id}"),
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod dispatch;
 mod lock;
 mod progress;
+mod vigil;
 mod wakeup;
 
 use std::any::Any;
@@ -16,12 +17,12 @@ use ucs::{BufferPool, IntMap, Key, Lent, Result, Slab, error};
 use uct::{Capabilities, DeviceKind, Iface, IfaceParams, Pending};
 
 pub use self::lock::Lock;
-use self::progress::Clock;
+use self::vigil::Vigil;
 use self::wakeup::Wakeup;
 use crate::address::Entry;
 use crate::connection::Switchboard;
 use crate::context::Unavailable;
-use crate::protocol::{Arrival, ClaimTable, OnNeed, OpenOffer, Plan, Receive, Thresholds};
+use crate::protocol::{Arrival, ClaimTable, Intake, OnNeed, OpenOffer, Plan, Receive, Thresholds};
 use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
 use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features, Outcome};
@@ -50,7 +51,7 @@ pub struct Worker {
     progressing: Cell<bool>,
     /// Some list below may hold work for progress.
     has_chores: Cell<bool>,
-    clock: Clock,
+    vigil: Vigil,
     ports: Vec<Port>,
     unopened: Vec<Unavailable>,
     pub(crate) switchboard: Switchboard,
@@ -85,6 +86,7 @@ pub struct Worker {
     /// The receives that we could finish without their senders.
     pub(crate) watched: Lent<VecDeque<Key>>,
     pub(crate) arrivals: Lent<Slab<Arrival>>,
+    pub(crate) intake: Intake,
     pub(crate) am_handlers: Lent<Vec<Option<AmHandler>>>,
     /// Counts fences.
     pub(crate) epoch: Cell<u64>,
@@ -154,7 +156,8 @@ impl Worker {
     pub fn new(context: &Arc<Context>, params: WorkerParams) -> Result<Rc<Self>> {
         let id = ucs::random::u64();
         let (ports, unopened) = open_ports(context, id)?;
-        let packed_address = address_of(id, &ports, false).pack()?;
+        let packed_address =
+            address_of(id, &ports, false).with_limit(context.settings.max_unexpected.0).pack()?;
         if packed_address.len() + Plan::HEAD_ROOM > smallest_message(&ports) {
             return Err(error!(
                 EXCEEDS_LIMIT,
@@ -174,7 +177,7 @@ impl Worker {
             requests: RequestPool::new(context.request),
             progressing: Cell::new(false),
             has_chores: Cell::new(false),
-            clock: Clock::default(),
+            vigil: Vigil::default(),
             ports,
             unopened,
             switchboard: Switchboard::default(),
@@ -194,6 +197,7 @@ impl Worker {
             receives: Lent::default(),
             watched: Lent::default(),
             arrivals: Lent::default(),
+            intake: Intake::default(),
             am_handlers: Lent::default(),
             epoch: Cell::new(0),
             attachment: OnceCell::new(),
@@ -214,6 +218,8 @@ impl Worker {
         self.progressing.set(true);
         self.switchboard.close_listeners();
         self.all_endpoints().iter().for_each(|endpoint| endpoint.discard());
+        self.vigil.discard();
+        self.intake.discard();
         drop((self.scheduled.purge(), self.doomed.purge()));
         drop((self.draining.with(std::mem::take), self.probing.with(std::mem::take)));
         drop((self.offers.with(std::mem::take), self.receives.with(std::mem::take)));
@@ -248,6 +254,7 @@ impl Worker {
 
     pub fn address(&self, network_only: bool) -> Address {
         address_of(self.id, &self.ports, network_only)
+            .with_limit(self.context.settings.max_unexpected.0)
     }
 
     /// The longest header that an active message may have, on any lane.

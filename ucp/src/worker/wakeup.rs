@@ -24,7 +24,6 @@ pub(super) struct Wakeup {
     armed: Cell<bool>,
     /// Work has been queued that has not been tried since.
     restless: Cell<bool>,
-    watch_peers: Cell<bool>,
 }
 
 impl Wakeup {
@@ -42,29 +41,26 @@ impl Wakeup {
         {
             events.add(fd, 0, Interest::READ)?;
         }
-        let (timer_due, armed, restless, watch_peers) = Default::default();
-        Ok(Self { events, signal, timer, timer_due, armed, restless, watch_peers })
+        let (timer_due, armed, restless) = Default::default();
+        Ok(Self { events, signal, timer, timer_due, armed, restless })
     }
 
-    /// Setting a timer also takes back its last expiry.
-    fn set_timer(&self, after: Option<Duration>) -> Result<()> {
+    /// Setting a timer also takes back its last expiry. One that will go off sooner is left to.
+    fn set_timer(&self, due: Option<Duration>) -> Result<()> {
         let now = ucs::time::coarse_now();
-        let set =
-            match (self.timer_due.get(), after.filter(|after| after.as_secs() < u32::MAX.into())) {
-                (None, None) => return Ok(()),
-                (Some(due), Some(_)) if now < due => return Ok(()),
-                (_, Some(after)) => {
-                    self.timer_due.set(Some(now + after));
-                    self.timer.set(
-                        Expiration::OneShot((after + CLOCK_SLACK).into()),
-                        TimerSetTimeFlags::empty(),
-                    )
-                }
-                (Some(_), None) => {
-                    self.timer_due.set(None);
-                    self.timer.unset()
-                }
-            };
+        let set = match (self.timer_due.get(), due.filter(|due| due.as_secs() < u32::MAX.into())) {
+            (None, None) => return Ok(()),
+            (Some(running), Some(due)) if now < running && running <= due => return Ok(()),
+            (_, Some(due)) => {
+                self.timer_due.set(Some(due));
+                let after = due.saturating_sub(now) + CLOCK_SLACK;
+                self.timer.set(Expiration::OneShot(after.into()), TimerSetTimeFlags::empty())
+            }
+            (Some(_), None) => {
+                self.timer_due.set(None);
+                self.timer.unset()
+            }
+        };
         set.map_err(|cause| Error::os("cannot set a timer", cause))
     }
 }
@@ -90,14 +86,12 @@ impl Worker {
     /// Prepares to sleep on [`Self::event_fd`]. False means: do not, call progress first.
     pub fn arm(&self) -> Result<bool> {
         let wakeup = self.wakeup()?;
-        let waits_for_peer = wakeup.watch_peers.get()
-            || !self.scheduled.is_empty()
-            || self.offers.with(|offers| !offers.is_empty())
-            || self.receives.with(|receives| !receives.is_empty())
-            || self.probing.with(|probing| !probing.is_empty());
-        wakeup.set_timer(waits_for_peer.then_some(self.context.settings.keepalive_interval))?;
-        let has_work =
-            wakeup.signal.clear() || self.must_poll() || waits_for_peer && self.clock.is_due();
+        let vigil = self.next_vigil();
+        wakeup.set_timer(vigil)?;
+        let has_work = wakeup.signal.clear()
+            || self.must_poll()
+            || self.can_answer_askers()
+            || vigil.is_some_and(|due| self.is_vigil_due(due));
         let idle =
             !has_work && self.switchboard.arm() && self.ports.iter().all(|port| port.iface.arm());
         wakeup.armed.set(idle);
@@ -142,12 +136,6 @@ impl Worker {
     pub(crate) fn interrupt_sleep(&self) {
         if let Some(wakeup) = self.wakeup.as_ref().filter(|wakeup| wakeup.armed.take()) {
             wakeup.signal.raise();
-        }
-    }
-
-    pub(crate) fn watch_peers_while_asleep(&self) {
-        if self.wakeup.as_ref().is_some_and(|wakeup| !wakeup.watch_peers.replace(true)) {
-            self.interrupt_sleep();
         }
     }
 }

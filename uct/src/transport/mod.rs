@@ -203,6 +203,7 @@ pub trait Ep: 'static {
     }
 
     /// Fails if the peer is known to be gone, for transports that get no event of it. Cheap.
+    /// Here and in that event, `NOT_CONNECTED` says that the peer closed its iface in good order.
     fn check(&self) -> Result<()> {
         Ok(())
     }

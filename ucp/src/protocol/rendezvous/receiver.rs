@@ -1,6 +1,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use ucs::growth::Room;
 use ucs::{Key, Result, Status};
 
 use super::split::{Split, Turn};
@@ -67,6 +68,16 @@ impl Offered {
         self.length
     }
 
+    /// How much of the payload came with the offer.
+    pub(crate) fn enclosed_length(&self) -> usize {
+        if let Tail::Payload(payload) = &self.tail { payload.len() } else { 0 }
+    }
+
+    /// Whether it is this offer of the peer endpoint with the name `from`.
+    pub(crate) fn is(&self, from: u64, offer: u64) -> bool {
+        self.offer == offer && self.endpoint.peer_name() == from
+    }
+
     pub(crate) fn worker(&self) -> &Worker {
         self.endpoint.worker()
     }
@@ -77,6 +88,13 @@ impl Offered {
     }
 
     pub(crate) fn accept(self, mut landing: Landing) {
+        let Worker { receives, watched, .. } = self.worker();
+        let room = receives.with(|all| all.make_room(1)).and(watched.with(|all| all.make_room(2)));
+        if let Err(error) = room {
+            log::error!("cannot receive a message: {error}");
+            self.decline(error.status());
+            return landing.fail(error.status());
+        }
         let Self { endpoint, offer, tail, era, length } = self;
         let wanted = landing.want_only_what_fits();
         let readable = match tail {

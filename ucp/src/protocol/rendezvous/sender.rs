@@ -1,5 +1,6 @@
 use std::rc::Rc;
 
+use ucs::growth::Room;
 use ucs::{Key, Status};
 use uct::{Region, Sent};
 use zerocopy::IntoBytes;
@@ -22,6 +23,10 @@ pub(crate) struct OpenOffer {
 }
 
 impl OpenOffer {
+    pub(crate) fn is_for(&self, handle: crate::RequestHandle) -> bool {
+        self.request.has_handle(handle)
+    }
+
     fn complete(self, status: Status) {
         drop(self.registration);
         self.fragments.complete(&self.endpoint, self.request, status);
@@ -40,6 +45,10 @@ fn register(message: &Message, endpoint: &Endpoint) -> Option<(Region, u32)> {
 
 pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> Option<Work> {
     let offers = &endpoint.worker().offers;
+    if let Err(error) = offers.with(|offers| offers.make_room(1)) {
+        endpoint.abort_for(&error, message.into());
+        return None;
+    }
     let length = message.source.length();
     // A small synchronous send needs the answer, but no second trip for its data.
     let enclose = message.delivery == Delivery::Synchronous
@@ -80,6 +89,7 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
         offers.with(|offers| offers.remove(key));
         return Some(message.into());
     }
+    message.request.set_ticket(key.to_bits());
     let open = OpenOffer {
         endpoint: endpoint.share(),
         fragments: Fragments::new(message.source),
