@@ -17,12 +17,7 @@ peers:
 test: unit-test loom-test gtest
 
 test-full: PEER_OPTIONS := --full
-test-full: override TESTS += -# The conformance suite on a real adapter, such as DEVICE=mlx5_0:1.
-test-device: stage
-	RUCX_TEST_DEVICE="$(or $(DEVICE),$(error name a DEVICE, as ucx_info -d lists it))" \
-		$(CARGO) test -p rucx-gtest --test conformance -- $(TESTS)
-
--include-ignored
+test-full: override TESTS += --include-ignored
 test-full: test
 
 unit-test:
@@ -34,5 +29,10 @@ loom-test:
 
 gtest: peers $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
 	RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) test -p rucx-gtest --no-fail-fast -- $(TESTS)
+
+# The conformance suite on a real adapter, such as DEVICE=mlx5_0:1.
+test-device: stage
+	RUCX_TEST_DEVICE="$(or $(DEVICE),$(error name a DEVICE, as ucx_info -d lists it))" \
+		$(CARGO) test -p rucx-gtest --test conformance -- $(TESTS)
 
 -include gtest/bench/bench.mk
