@@ -9,8 +9,10 @@ use crate::wire;
 /// A transport's address or a domain's key, under its name.
 pub(crate) struct Entry<'a> {
     pub(crate) name: &'a str,
-    /// Which of its owner's ifaces or domains this is.
+    /// Which of its owner's ifaces this is.
     pub(crate) number: u8,
+    /// Which of its owner's domains it is of.
+    pub(crate) domain: u8,
     pub(crate) bytes: &'a [u8],
 }
 
@@ -18,18 +20,18 @@ impl<'a> Entry<'a> {
     pub(crate) fn emit(&self, out: &mut Vec<u8>) {
         let length =
             |bytes: &[u8]| u8::try_from(bytes.len()).expect("transports keep to 255 bytes");
-        out.extend([self.number, length(self.name.as_bytes()), length(self.bytes)]);
+        out.extend([self.number, self.domain, length(self.name.as_bytes()), length(self.bytes)]);
         out.extend(self.name.as_bytes().iter().chain(self.bytes));
     }
 
     /// Reads entries until the bytes run out or stop making sense.
     pub(crate) fn parse_all(mut list: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
-            let (&[number, name_length, length], rest) = list.split_first_chunk()?;
+            let (&[number, domain, name_length, length], rest) = list.split_first_chunk()?;
             let (name, rest) = rest.split_at_checked(name_length.into())?;
             let (bytes, rest) = rest.split_at_checked(length.into())?;
             list = rest;
-            Some(Self { name: str::from_utf8(name).ok()?, number, bytes })
+            Some(Self { name: str::from_utf8(name).ok()?, number, domain, bytes })
         })
     }
 }
@@ -89,8 +91,12 @@ mod tests {
 
     fn sample() -> Vec<u8> {
         let entries = [("posix", 1, &b"abc"[..]), ("tcp", 4, &b""[..])];
-        let entries =
-            entries.into_iter().map(|(name, number, bytes)| Entry { name, number, bytes });
+        let entries = entries.into_iter().map(|(name, number, bytes)| Entry {
+            name,
+            number,
+            domain: 0,
+            bytes,
+        });
         Address::new(77, entries).pack().unwrap()
     }
 

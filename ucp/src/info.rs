@@ -53,12 +53,15 @@ impl Display for Endpoint {
             Some(peer) => writeln!(f, "#               peer: {peer:016x}")?,
             None => writeln!(f, "#               peer: <not connected>")?,
         }
-        for (index, (resource, role)) in
-            self.resources().into_iter().zip(["am", "rma_bw"]).enumerate()
+        for (index, (resource, role)) in self
+            .resources()
+            .into_iter()
+            .zip(["am"].into_iter().chain(std::iter::repeat("rma_bw")))
+            .enumerate()
         {
             writeln!(f, "#                 lane[{index}]: {resource} {role}")?;
         }
-        for reason in self.rejected_lanes() {
+        for reason in self.reasons() {
             writeln!(f, "#            passed over: {reason}")?;
         }
         if let Some(plan) = self.plan() {

@@ -18,8 +18,10 @@ mod buffer;
 mod bytes;
 mod connection;
 mod context;
+mod device;
 mod endpoint;
 mod info;
+mod link;
 mod memory;
 mod protocol;
 mod request;
@@ -42,5 +44,6 @@ pub use request::{
     Callback, Immediacy, Options, Outcome, RequestHandle, RequestLayout, Started, TagInfo,
 };
 pub use tag::MessageHandle;
+pub use ucs::MemoryType;
 pub use uct::{Atomic, AtomicOp, Sent, Width};
 pub use worker::{Lock, Worker, WorkerParams};

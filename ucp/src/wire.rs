@@ -55,11 +55,11 @@ heads! {
     3 => More { from: u64 }
     /// Bytes of a stream follow.
     4 => Stream { from: u64 }
-    /// A message waits at the sender. After the subject's header comes the whole payload, or a
-    /// key to read it at `address` through the sender's iface number `port`, or nothing.
-    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, port: u32, tail: u32 }
-    /// Asks for the first `length` bytes of an offer, as [`Data`].
-    6 => Accept { offer: u64, receive: u64, length: u64 }
+    /// A message waits at the sender's `address`, in this type of `memory`. After the subject's
+    /// header comes the whole payload, or any number of [`Grant`]s.
+    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, memory: u32, has_payload: u32 }
+    /// Asks for the first `length` bytes of an offer, as [`Data`], or if `mapped` as [`Staged`] too.
+    6 => Accept { offer: u64, receive: u64, length: u64, mapped: u64 }
     /// Bytes for a receive follow: an offer's, a get's or an atomic's.
     7 => Data { receive: u64, offset: u64 }
     /// The receiver is done with an offer.
@@ -82,6 +82,23 @@ heads! {
     /// Asks the sender to write its half of an offer to `buffer`, claiming it by this use of the
     /// receiver's `word`. The buffer's key for iface `port` follows, and then the word's.
     17 => Invite { accept: Accept, buffer: u64, word: u64, serial: u64, port: u32, key_length: u32 }
+    /// Asks the sender to put an offer's bytes at `buffer`, or else to push them. [`Grant`]s follow.
+    18 => Place { accept: Accept, buffer: u64 }
+    /// The bytes of a receive have been put.
+    19 => Placed { receive: u64 }
+    /// The next bytes of a receive are at this `address` in the sender's pool.
+    20 => Staged { offer: u64, receive: u64, address: u64, length: u64 }
+    /// The receiver is done with the oldest staged bytes.
+    21 => Taken { offer: u64 }
+    /// The link `from`, at its worker's `port`, wants to pair with one at the receiver's `peer_port`.
+    /// The address of its end follows, and then its worker's.
+    22 => PairRequest { from: u64, end_length: u32, port: u8, peer_port: u8, padding: u16 }
+    /// The link `from` has joined the link `to`. The address of its end follows.
+    23 => PairAnswer { from: u64, to: u64 }
+    /// The first message over a link.
+    24 => PairProbe { to: u64 }
+    /// The reason follows, as text.
+    25 => PairRefusal { to: u64 }
     /// The sender would like to cancel its offer. If it has not matched, a [`Release`] says so.
     30 => Withdraw { from: u64, offer: u64 }
     /// Asks a worker with a limit on unexpected data for another window of one kind of it.
@@ -90,10 +107,46 @@ heads! {
     32 => Credit { asker: u64, kind: u32, offers: u32 }
 }
 
-impl Offer {
-    pub(crate) const NO_TAIL: u32 = 0;
-    pub(crate) const PAYLOAD_FOLLOWS: u32 = 1;
-    pub(crate) const KEY_FOLLOWS: u32 = 2;
+/// A key to one side's buffer in a rendezvous, for the way from its `port` to the other's `peer_port`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant<'a> {
+    pub(crate) kind: u8,
+    pub(crate) port: u8,
+    pub(crate) peer_port: u8,
+    pub(crate) key: &'a [u8],
+}
+
+impl<'a> Grant<'a> {
+    pub(crate) const COPY: u8 = 0;
+    pub(crate) const RAIL: u8 = 1;
+    /// The key is to the pool that the buffer is staged through, in the message lane's domain.
+    pub(crate) const POOL: u8 = 2;
+    const HEAD: usize = 4;
+
+    pub(crate) fn packed_length(&self) -> usize {
+        Self::HEAD + self.key.len()
+    }
+
+    pub(crate) fn emit(&self, room: &mut [u8]) -> usize {
+        let (head, key) = room[..self.packed_length()].split_at_mut(Self::HEAD);
+        head.copy_from_slice(&[self.kind, self.port, self.peer_port, self.key.len() as u8]);
+        key.copy_from_slice(self.key);
+        self.packed_length()
+    }
+
+    /// Reads grants until the bytes run out or stop making sense.
+    pub(crate) fn parse_all(mut list: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (&[kind, port, peer_port, length], rest) = list.split_first_chunk()?;
+            let (key, rest) = rest.split_at_checked(length.into())?;
+            list = rest;
+            Some(Self { kind, port, peer_port, key })
+        })
+    }
+
+    pub(crate) fn find(list: &'a [u8], kind: u8) -> Option<Self> {
+        Self::parse_all(list).find(|grant| grant.kind == kind)
+    }
 }
 
 /// What a message is matched by: the head that it would have had as a whole message.
@@ -248,6 +301,17 @@ mod tests {
         let frame = Frame::new(head).followed_by(b"tail");
         assert_eq!(Data::parse(frame.as_bytes()).unwrap(), (head, &b"tail"[..]));
         assert!(Data::parse(&frame.as_bytes()[..15]).is_err());
+    }
+
+    #[test]
+    fn grants_come_back_up_to_one_that_is_cut_short() {
+        let grants =
+            [&b"key"[..], b""].map(|key| Grant { kind: Grant::RAIL, port: 1, peer_port: 2, key });
+        let mut list = [0; 11];
+        assert_eq!(grants.iter().fold(0, |used, grant| used + grant.emit(&mut list[used..])), 11);
+        assert_eq!(Vec::from_iter(Grant::parse_all(&list)), grants);
+        assert_eq!(Vec::from_iter(Grant::parse_all(&list[..10])), grants[..1]);
+        assert_eq!(Grant::parse_all(&list[..6]).count(), 0);
     }
 
     #[test]

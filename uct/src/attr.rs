@@ -177,6 +177,13 @@ pub struct Cost {
     pub bandwidth: f64,
 }
 
+impl Cost {
+    /// The seconds that one operation on `length` bytes takes.
+    pub fn of(&self, length: usize) -> f64 {
+        self.latency + self.overhead + length as f64 / self.bandwidth
+    }
+}
+
 /// An iface's abilities. With [`Capabilities::MESSAGES`], `max_short` is at least 48 bytes and
 /// `max_packed` at least 4 KiB.
 #[repr(C)]

@@ -11,7 +11,7 @@ use crate::Region;
 ///
 /// A loan ends with the call that it is passed to, unless that answers
 /// [`Queued`](crate::Sent::Queued). Then it lasts until a later flush completes, or the endpoint
-/// fails or is dropped.
+/// fails (by an event or a check) or is dropped.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Loan {

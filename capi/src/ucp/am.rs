@@ -48,7 +48,11 @@ pub unsafe extern "C" fn ucp_am_send_nbx(
         let message =
             AmSend { id: am_id(id)?, header, reply: has(UCP_AM_SEND_FLAG_REPLY), delivery };
         start(ep, |endpoint| {
-            endpoint.am_send(message, call.source(buffer, count)?, &call.send_options())
+            endpoint.am_send(
+                message,
+                call.source(endpoint.worker(), buffer, count)?,
+                &call.send_options(),
+            )
         })
     })
 }
@@ -73,7 +77,9 @@ pub unsafe extern "C" fn ucp_am_send_nb(
     // SAFETY: the API's contract.
     request_or_status(|| unsafe {
         let options = old_options(cb.map(Callback::OldSend));
-        start(ep, |endpoint| endpoint.am_send(message, source(buffer, count, datatype)?, &options))
+        start(ep, |endpoint| {
+            endpoint.am_send(message, source(endpoint.worker(), buffer, count, datatype)?, &options)
+        })
     })
 }
 
@@ -253,7 +259,7 @@ pub unsafe extern "C" fn ucp_am_recv_data_nbx(
         let call = Call::new(param)?;
         let started = on_worker(worker, |worker| {
             let (sink, options, loans) =
-                (call.sink(buffer, count)?, call.length_options(), &extras(worker).loans);
+                (call.sink(worker, buffer, count)?, call.length_options(), &extras(worker).loans);
             let mut loan = loans.require(data_desc)?;
             let Some(offer) = &mut loan.offer else {
                 return worker.receive_bytes(&loan.bytes[loan.start..], sink, &options);

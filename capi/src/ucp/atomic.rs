@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use ucp::{Atomic, AtomicOp, Callback, Endpoint, Options, Sink, Started, Width};
+use ucp::{Atomic, AtomicOp, Callback, Endpoint, Options, Sink, Source, Started, Width, Worker};
 use ucs::{Result, Status, bail, error};
 
 use super::datatype::element_size;
@@ -32,8 +32,13 @@ fn width(size: usize) -> Result<Width> {
 }
 
 #[inline(always)]
-unsafe fn read_word(word: *const c_void, width: Width, name: &str) -> Result<u64> {
+unsafe fn read_word(worker: &Worker, word: *const c_void, width: Width, name: &str) -> Result<u64> {
     let word = args::non_null(word, name)?;
+    if !worker.knows_as_host(word.addr().get()) {
+        // SAFETY: the API's contract.
+        let word = unsafe { Source::contiguous(word.as_ptr().cast(), width.bytes()) };
+        return word.located(worker, None)?.into_word();
+    }
     // SAFETY: the API's contract.
     Ok(unsafe {
         match width {
@@ -69,10 +74,14 @@ impl Access {
         // SAFETY: the API's contract.
         unsafe {
             let (operand, expected) = match op {
-                AtomicOp::CompareSwap => (read_word(result, width, "the reply buffer")?, value),
+                AtomicOp::CompareSwap => {
+                    (read_word(endpoint.worker(), result, width, "the reply buffer")?, value)
+                }
                 _ => (value, 0),
             };
-            let result = (!result.is_null()).then(|| Sink::contiguous(result.cast(), size));
+            let result = (!result.is_null())
+                .then(|| Sink::contiguous(result.cast(), size).located(endpoint.worker(), None))
+                .transpose()?;
             endpoint.atomic(
                 Atomic { op, width, operand, expected },
                 address,
@@ -101,15 +110,18 @@ pub unsafe extern "C" fn ucp_atomic_op_nbx(
         let (Some(size), 1) = (element_size(call.0.datatype().require()?), count) else {
             bail!(INVALID_PARAM, "an atomic works on one element of a contiguous datatype");
         };
-        let (op, value) = (operation(opcode.0, &OPS)?, read_word(buffer, width(size)?, "buffer")?);
+        let op = operation(opcode.0, &OPS)?;
         let result = match op {
             AtomicOp::Swap => {
                 args::non_null(call.0.reply_buffer().require()?, "the reply buffer")?.as_ptr()
             }
             _ => call.0.reply_buffer().get().unwrap_or(ptr::null_mut()),
         };
-        let access = Access { op, size, value, result, address: remote_addr, rkey };
-        start(ep, |endpoint| access.start(endpoint, &call.send_options()))
+        start(ep, |endpoint| {
+            let value = read_word(endpoint.worker(), buffer, width(size)?, "buffer")?;
+            let access = Access { op, size, value, result, address: remote_addr, rkey };
+            access.start(endpoint, &call.send_options())
+        })
     })
 }
 

@@ -12,7 +12,7 @@ use ucs::config::Config;
 
 use super::types::*;
 use super::version::{UCP_API_MAJOR, UCP_API_MINOR};
-use crate::base::{UCS_MEMORY_TYPE_HOST, UCS_THREAD_MODE_MULTI, ucs_status_t};
+use crate::base::{UCS_THREAD_MODE_MULTI, ucs_status_t};
 use crate::registry::registry;
 use crate::support::handle::{self, Handle};
 use crate::support::stream::Stream;
@@ -69,6 +69,7 @@ pub unsafe extern "C" fn ucp_init_version(
             let given = masked::params(params)?;
             let (init, cleanup) = (given.request_init().get(), given.request_cleanup().get());
             let params = ContextParams {
+                expected_endpoints: given.estimated_num_eps().get().unwrap_or(0),
                 features: Features::from_bits_truncate(given.features().require()?),
                 request: RequestLayout::new(
                     given.request_size().get().unwrap_or(0),
@@ -104,7 +105,7 @@ pub unsafe extern "C" fn ucp_context_query(
         let (context, attr) = unsafe { (handle::get(context_p)?, masked::attrs(attr)?) };
         attr.request_size().set(RequestLayout::HEADER);
         attr.thread_mode().set(UCS_THREAD_MODE_MULTI);
-        attr.memory_types().set(1 << UCS_MEMORY_TYPE_HOST.0);
+        attr.memory_types().set(context.memory_types().bits().into());
         attr.name().set(args::name_array(context.name()));
         attr.device_counter_size().set(size_of::<u64>());
         Ok(())

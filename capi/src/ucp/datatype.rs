@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::{ManuallyDrop, transmute};
 use std::sync::Arc;
 
-use ucp::{Generic, GenericOps, IoVec, Sink, Source};
+use ucp::{Generic, GenericOps, IoVec, Sink, Source, Worker};
 use ucs::{Error, Result, error};
 
 use super::types::*;
@@ -39,6 +39,19 @@ fn contiguous_length(
 /// The buffer is valid, as the API's contract has it, until the operation completes.
 #[inline(always)]
 pub(super) unsafe fn source(
+    worker: &Worker,
+    buffer: *const c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+) -> Result<Source> {
+    // SAFETY: by the caller's promise.
+    unsafe { unlocated_source(buffer, count, datatype) }?.located(worker, None)
+}
+
+/// # Safety
+/// As for [`source`].
+#[inline(always)]
+pub(super) unsafe fn unlocated_source(
     buffer: *const c_void,
     count: usize,
     datatype: ucp_datatype_t,
@@ -62,6 +75,19 @@ pub(super) unsafe fn source(
 /// As for [`source`].
 #[inline(always)]
 pub(super) unsafe fn sink(
+    worker: &Worker,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+) -> Result<Sink> {
+    // SAFETY: by the caller's promise.
+    unsafe { unlocated_sink(buffer, count, datatype) }?.located(worker, None)
+}
+
+/// # Safety
+/// As for [`source`].
+#[inline(always)]
+pub(super) unsafe fn unlocated_sink(
     buffer: *mut c_void,
     count: usize,
     datatype: ucp_datatype_t,
@@ -174,7 +200,7 @@ pub unsafe extern "C" fn ucp_dt_query(
                 None => attr.buffer().require()?,
             };
             attr.packed_size()
-                .set(source(buffer, attr.count().get().unwrap_or(1), datatype)?.length());
+                .set(unlocated_source(buffer, attr.count().get().unwrap_or(1), datatype)?.length());
         }
         Ok(())
     })

@@ -53,7 +53,10 @@ unsafe fn counter<'a>(
     // SAFETY: by the caller's promise.
     unsafe {
         handle::get(worker)?;
-        masked::params(params)?.mem_type().get().map_or(Ok(()), super::memory::require_host)?;
+        let named = super::memory::named_type(masked::params(params)?.mem_type().get())?;
+        if let Some(memory) = named.filter(|memory| *memory != ucs::MemoryType::Host) {
+            ucs::bail!(UNSUPPORTED, "a counter cannot be in {memory} memory");
+        }
         ucp::Width::Bits64.check_alignment(pointer.addr() as u64)?;
         Ok(AtomicU64::from_ptr(args::non_null(pointer, "counter_ptr")?.as_ptr().cast()))
     }

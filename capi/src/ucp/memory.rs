@@ -7,14 +7,11 @@ use std::sync::Arc;
 use libc::FILE;
 use ucp::{Access, Context, Memory, RemoteKey};
 use ucs::config::{Size, Value};
-use ucs::{Error, Result, bail, error};
+use ucs::{Error, MemoryType, Result, bail, error};
 
 use super::types::*;
 use super::{buffers, context};
-use crate::base::{
-    UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_RDMA, UCS_MEMORY_TYPE_UNKNOWN, ucs_memory_type_t,
-    ucs_status_t,
-};
+use crate::base::{UCS_MEMORY_TYPE_RDMA, UCS_MEMORY_TYPE_UNKNOWN, ucs_memory_type_t, ucs_status_t};
 use crate::support::handle::{self, Handle};
 use crate::support::masked::{self, Params};
 use crate::support::stream::Stream;
@@ -25,16 +22,22 @@ impl Handle for ucp_mem {
     const NAME: &str = "memory handle";
 }
 
-pub(super) fn require_host(kind: ucs_memory_type_t) -> Result<()> {
+/// `None` leaves it to the library to find out.
+pub(super) fn named_type(kind: Option<ucs_memory_type_t>) -> Result<Option<MemoryType>> {
     // "Unknown" is the last of the list, which in 1.13 ended where RDMA is now.
     let first_unknown =
         if context::has_older_callers() { UCS_MEMORY_TYPE_RDMA } else { UCS_MEMORY_TYPE_UNKNOWN };
-    if kind != UCS_MEMORY_TYPE_HOST
-        && !(first_unknown.0..=UCS_MEMORY_TYPE_UNKNOWN.0).contains(&kind.0)
-    {
-        bail!(UNSUPPORTED, "memory type {} is not supported; only host memory is", kind.0);
-    }
-    Ok(())
+    let is_known =
+        |kind: &ucs_memory_type_t| !(first_unknown.0..=UCS_MEMORY_TYPE_UNKNOWN.0).contains(&kind.0);
+    let ours = |kind: ucs_memory_type_t| {
+        MemoryType::from_number(kind.0).ok_or_else(|| {
+            error!(
+                UNSUPPORTED,
+                "memory type {} is not supported; only host and CUDA memory are", kind.0
+            )
+        })
+    };
+    kind.filter(is_known).map(ours).transpose()
 }
 
 fn access(prot: Option<c_uint>) -> Access {
@@ -52,7 +55,7 @@ unsafe fn map(context: &Arc<Context>, params: Params<'_, ucp_mem_map_params_t>) 
         // SAFETY: by the caller's promise.
         return context.import(&unsafe { buffers::read(&RemoteKey::FORMAT, exported) }?);
     }
-    params.memory_type().get().map_or(Ok(()), require_host)?;
+    let named = named_type(params.memory_type().get())?;
     let (length, access) = (params.length().require()?, access(params.prot().get()));
     let address = params.address().get().map_or(0, <*mut c_void>::expose_provenance);
     let has = |flag| params.flags().get().is_some_and(|flags| flags & flag != 0);
@@ -62,15 +65,18 @@ unsafe fn map(context: &Arc<Context>, params: Params<'_, ucp_mem_map_params_t>) 
     // SAFETY: by the caller's promise.
     let memory = unsafe {
         match (has(UCP_MEM_MAP_ALLOCATE), has(UCP_MEM_MAP_FIXED)) {
-            (false, false) => context.register(address, length, access),
-            (true, false) => context.allocate(length, access),
+            (false, false) => context.register(address, length, access, named),
+            (true, false) => context.allocate_as(length, access, named.unwrap_or_default()),
+            (true, true) if named.unwrap_or_default() != MemoryType::Host => {
+                bail!(INVALID_PARAM, "only host memory can be allocated at a fixed address")
+            }
             (true, true) if address != 0 => context.allocate_at(address, length, access),
             _ => {
                 bail!(INVALID_PARAM, "UCP_MEM_MAP_FIXED needs UCP_MEM_MAP_ALLOCATE and an address")
             }
         }
     }?;
-    if has(UCP_MEM_MAP_LOCK) {
+    if has(UCP_MEM_MAP_LOCK) && memory.memory_type() == MemoryType::Host {
         prefault(memory.address(), length);
     }
     Ok(memory)
@@ -119,7 +125,7 @@ pub unsafe extern "C" fn ucp_mem_query(memh: ucp_mem_h, attr: *mut ucp_mem_attr_
         let (memory, attr) = unsafe { (handle::get(memh)?, masked::attrs(attr)?) };
         attr.address().set(ptr::with_exposed_provenance_mut(memory.address()));
         attr.length().set(memory.length());
-        attr.mem_type().set(UCS_MEMORY_TYPE_HOST);
+        attr.mem_type().set(ucs_memory_type_t(memory.memory_type() as u32));
         Ok(())
     })
 }
@@ -157,7 +163,7 @@ pub unsafe extern "C" fn ucp_mem_advise(
     })
 }
 
-/// Allocates `mem_spec` bytes (`SIZE` or `SIZE,host`) for a moment, and prints how that went.
+/// Allocates `mem_spec` bytes (`SIZE` or `SIZE,TYPE`) for a moment, and prints how that went.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_mem_print_info(
     mem_spec: *const c_char,
@@ -170,12 +176,13 @@ pub unsafe extern "C" fn ucp_mem_print_info(
             (args::text(mem_spec, "mem_spec")?, handle::get(context)?, Stream::new(stream)?)
         };
         let (size, kind) = spec.split_once(',').unwrap_or((&spec, "host"));
-        if !kind.trim().eq_ignore_ascii_case("host") {
-            bail!(UNSUPPORTED, "memory type '{kind}' is not supported; only host is");
-        }
+        let is_meant = |one: &MemoryType| one.name().eq_ignore_ascii_case(kind.trim());
+        let Some(kind) = MemoryType::ALL.into_iter().find(is_meant) else {
+            bail!(UNSUPPORTED, "memory type '{kind}' is not host, cuda or cuda-managed");
+        };
         let size = Size::parse(size)
             .map_err(|expected| error!(INVALID_PARAM, "mem_spec '{spec}': {expected}"))?;
-        let memory = context.allocate(size.0, Access::all())?;
+        let memory = context.allocate_as(size.0, Access::all(), kind)?;
         let (address, key) = (memory.address(), memory.pack_key()?.len());
         stream.print(format_args!(
             "#\n# UCP memory allocation\n#\n#  allocated {size} at address {address:#x}\n#  rkey size: {key}\n#\n"

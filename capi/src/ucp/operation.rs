@@ -6,7 +6,7 @@ use std::mem::transmute;
 use std::ptr::{self, NonNull};
 
 use ucp::{Callback, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, Worker};
-use ucs::{Result, Status, bail};
+use ucs::{MemoryType, Result, Status, bail};
 
 use super::datatype::{self, BYTES};
 use super::types::*;
@@ -229,11 +229,14 @@ impl Call<'_> {
     #[inline(always)]
     pub(super) fn plain(
         self,
+        worker: &Worker,
         buffer: *const c_void,
         count: usize,
         unusual: u32,
     ) -> Option<NonNull<[u8]>> {
-        if self.0.has(unusual | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH) {
+        if self.0.has(unusual | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH)
+            || !worker.knows_as_host(buffer.addr())
+        {
             return None;
         }
         let element = datatype::element_size(self.datatype())?;
@@ -246,38 +249,56 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn source(self, buffer: *const c_void, count: usize) -> Result<Source> {
+    pub(super) fn source(
+        self,
+        worker: &Worker,
+        buffer: *const c_void,
+        count: usize,
+    ) -> Result<Source> {
+        let (buffer, named) = self.locate(buffer.cast_mut(), count)?;
         // SAFETY: by the promise of `new`.
-        unsafe { datatype::source(self.locate(buffer.cast_mut(), count)?, count, self.datatype()) }
+        unsafe { datatype::unlocated_source(buffer, count, self.datatype()) }?
+            .located(worker, named)
     }
 
     #[inline(always)]
-    pub(super) fn sink(self, buffer: *mut c_void, count: usize) -> Result<Sink> {
+    pub(super) fn sink(self, worker: &Worker, buffer: *mut c_void, count: usize) -> Result<Sink> {
+        let (buffer, named) = self.locate(buffer, count)?;
         // SAFETY: by the promise of `new`.
-        unsafe { datatype::sink(self.locate(buffer, count)?, count, self.datatype()) }
+        unsafe { datatype::unlocated_sink(buffer, count, self.datatype()) }?.located(worker, named)
     }
 
+    /// Where the buffer is in this process, and its type if the caller says.
     #[inline(always)]
-    fn locate(self, buffer: *mut c_void, count: usize) -> Result<*mut c_void> {
+    fn locate(
+        self,
+        buffer: *mut c_void,
+        count: usize,
+    ) -> Result<(*mut c_void, Option<MemoryType>)> {
         if self.0.has(UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH) {
             return self.locate_described(buffer, count);
         }
-        Ok(buffer)
+        Ok((buffer, None))
     }
 
     /// A buffer in imported memory is named by its owner's address.
     #[inline(never)]
-    fn locate_described(self, buffer: *mut c_void, count: usize) -> Result<*mut c_void> {
-        self.0.memory_type().get().map_or(Ok(()), super::memory::require_host)?;
+    fn locate_described(
+        self,
+        buffer: *mut c_void,
+        count: usize,
+    ) -> Result<(*mut c_void, Option<MemoryType>)> {
+        let named = super::memory::named_type(self.0.memory_type().get())?;
         let memh = self.0.memh().get().filter(|memh| !memh.is_null());
         // SAFETY: by the promise of `new`.
         let memory = memh.map(|memh| unsafe { handle::get(memh) }).transpose()?;
         let Some(imported) = memory.filter(|memory| memory.is_imported()) else {
-            return Ok(buffer);
+            return Ok((buffer, named.or(memory.map(ucp::Memory::memory_type))));
         };
         let Some(element) = datatype::element_size(self.datatype()) else {
             bail!(INVALID_PARAM, "imported memory takes only contiguous datatypes");
         };
-        imported.locate(buffer.addr() as u64, element.saturating_mul(count)).map(<*mut u8>::cast)
+        let here = imported.locate(buffer.addr() as u64, element.saturating_mul(count))?;
+        Ok((here.cast(), Some(MemoryType::Host)))
     }
 }

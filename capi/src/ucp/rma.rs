@@ -29,8 +29,9 @@ impl Span {
     #[inline(always)]
     unsafe fn put(self, endpoint: &Endpoint, options: &Options) -> Result<Started> {
         // SAFETY: the API's contract.
-        let (source, key) =
-            unsafe { (datatype::source(self.buffer, self.length, BYTES)?, self.rkey) };
+        let (source, key) = unsafe {
+            (datatype::source(endpoint.worker(), self.buffer, self.length, BYTES)?, self.rkey)
+        };
         // SAFETY: as above.
         unsafe {
             with_key(endpoint, key, self.length, options, |key| {
@@ -42,7 +43,9 @@ impl Span {
     #[inline(always)]
     unsafe fn get(self, endpoint: &Endpoint, options: &Options) -> Result<Started> {
         // SAFETY: the API's contract.
-        let (sink, key) = unsafe { (datatype::sink(self.buffer, self.length, BYTES)?, self.rkey) };
+        let (sink, key) = unsafe {
+            (datatype::sink(endpoint.worker(), self.buffer, self.length, BYTES)?, self.rkey)
+        };
         // SAFETY: as above.
         unsafe {
             with_key(endpoint, key, self.length, options, |key| {
@@ -85,7 +88,8 @@ pub unsafe extern "C" fn ucp_put_nbx(
             if call.datatype() == UCP_DATATYPE_SGL {
                 return put_list(endpoint, buffer.cast(), count, call);
             }
-            let (source, options) = (call.source(buffer, count)?, call.send_options());
+            let (source, options) =
+                (call.source(endpoint.worker(), buffer, count)?, call.send_options());
             with_key(endpoint, rkey, count, &options, |key| {
                 endpoint.put(source, remote_addr, key, &options)
             })
@@ -95,6 +99,7 @@ pub unsafe extern "C" fn ucp_put_nbx(
 
 /// The puts of a scatter-gather list, each checked: its source, its target and its key.
 unsafe fn list_entries<'a>(
+    endpoint: &Endpoint,
     local: *const ucp_dt_local_sgl_t,
     count: usize,
     call: Call<'_>,
@@ -140,7 +145,7 @@ unsafe fn list_entries<'a>(
                     block.wrapping_mul(strides.map_or(0, |strides| strides[index])),
                 );
                 entries.push((
-                    datatype::source(start, length, BYTES)?,
+                    datatype::source(endpoint.worker(), start, length, BYTES)?,
                     addresses[index] + (block * length) as u64,
                     key,
                 ));
@@ -158,7 +163,7 @@ unsafe fn put_list(
     call: Call<'_>,
 ) -> Result<Started> {
     // SAFETY: the API's contract.
-    let entries = unsafe { list_entries(local, count, call) }?;
+    let entries = unsafe { list_entries(endpoint, local, count, call) }?;
     if call.immediacy() == Immediacy::Required {
         return Ok(Started::Done(Outcome { status: Status::NO_RESOURCE, ..Outcome::OK }));
     }
@@ -193,7 +198,8 @@ pub unsafe extern "C" fn ucp_get_nbx(
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
         start(ep, |endpoint| {
-            let (sink, options) = (call.sink(buffer, count)?, call.send_options());
+            let (sink, options) =
+                (call.sink(endpoint.worker(), buffer, count)?, call.send_options());
             with_key(endpoint, rkey, count, &options, |key| {
                 endpoint.get(sink, remote_addr, key, &options)
             })

@@ -27,7 +27,8 @@ pub unsafe extern "C" fn ucp_stream_send_nbx(
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
         start(ep, |endpoint| {
-            endpoint.stream_send(call.source(buffer, count)?, &call.send_options())
+            endpoint
+                .stream_send(call.source(endpoint.worker(), buffer, count)?, &call.send_options())
         })
     })
 }
@@ -46,7 +47,10 @@ pub unsafe extern "C" fn ucp_stream_send_nb(
     request_or_status(|| unsafe {
         let options = old_options(cb.map(Callback::OldSend));
         start(ep, |endpoint| {
-            endpoint.stream_send(datatype::source(buffer, count, datatype)?, &options)
+            endpoint.stream_send(
+                datatype::source(endpoint.worker(), buffer, count, datatype)?,
+                &options,
+            )
         })
     })
 }
@@ -85,7 +89,7 @@ pub unsafe extern "C" fn ucp_stream_recv_nbx(
         start(ep, |endpoint| {
             receive(
                 endpoint,
-                call.sink(buffer, count)?,
+                call.sink(endpoint.worker(), buffer, count)?,
                 call.datatype(),
                 call.flags(),
                 length,
@@ -112,7 +116,7 @@ pub unsafe extern "C" fn ucp_stream_recv_nb(
         start(ep, |endpoint| {
             receive(
                 endpoint,
-                datatype::sink(buffer, count, datatype)?,
+                datatype::sink(endpoint.worker(), buffer, count, datatype)?,
                 datatype,
                 flags,
                 length,

@@ -29,7 +29,8 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
         // The commonest call, kept apart so that it reads no option and saves few registers.
         if let Some((endpoint, call)) = handle::if_given(ep).zip(Call::if_given(param))
             && !endpoint.worker().is_shared()
-            && let Some(bytes) = call.plain(buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
+            && let Some(bytes) =
+                call.plain(endpoint.worker(), buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
         {
             match endpoint.tag_send_short(tag, bytes.as_ref()) {
                 Sent::Done => return ptr::null_mut(),
@@ -58,7 +59,11 @@ unsafe fn send(
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
         start(ep, |endpoint| {
-            endpoint.tag_send(tag, call.source(buffer, count)?, &call.send_options())
+            endpoint.tag_send(
+                tag,
+                call.source(endpoint.worker(), buffer, count)?,
+                &call.send_options(),
+            )
         })
     })
 }
@@ -76,7 +81,9 @@ pub unsafe extern "C" fn ucp_tag_send_nb(
     // SAFETY: the API's contract.
     request_or_status(|| unsafe {
         let options = old_options(cb.map(Callback::OldSend));
-        start(ep, |endpoint| endpoint.tag_send(tag, source(buffer, count, datatype)?, &options))
+        start(ep, |endpoint| {
+            endpoint.tag_send(tag, source(endpoint.worker(), buffer, count, datatype)?, &options)
+        })
     })
 }
 
@@ -94,7 +101,7 @@ pub unsafe extern "C" fn ucp_tag_send_nbr(
     boundary::status(|| unsafe {
         let options = Options::default().with_storage(args::non_null(req, "req")?.as_ptr());
         let started = start(ep, |endpoint| {
-            endpoint.tag_send(tag, source(buffer, count, datatype)?, &options)
+            endpoint.tag_send(tag, source(endpoint.worker(), buffer, count, datatype)?, &options)
         })?;
         Ok(status_of(&started))
     })
@@ -113,7 +120,11 @@ pub unsafe extern "C" fn ucp_tag_send_sync_nbx(
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
         start(ep, |endpoint| {
-            endpoint.tag_send_sync(tag, call.source(buffer, count)?, &call.send_options())
+            endpoint.tag_send_sync(
+                tag,
+                call.source(endpoint.worker(), buffer, count)?,
+                &call.send_options(),
+            )
         })
     })
 }
@@ -132,7 +143,11 @@ pub unsafe extern "C" fn ucp_tag_send_sync_nb(
     request_or_status(|| unsafe {
         let options = old_options(cb.map(Callback::OldSend));
         start(ep, |endpoint| {
-            endpoint.tag_send_sync(tag, source(buffer, count, datatype)?, &options)
+            endpoint.tag_send_sync(
+                tag,
+                source(endpoint.worker(), buffer, count, datatype)?,
+                &options,
+            )
         })
     })
 }
@@ -177,7 +192,7 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
         if let Some((worker, call)) = handle::if_given(worker).zip(Call::if_given(param))
             && !worker.is_shared()
             && worker.only_posts()
-            && let Some(bytes) = call.plain(buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
+            && let Some(bytes) = call.plain(worker, buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
         {
             let sink = Sink::contiguous(bytes.as_ptr().cast(), bytes.len());
             return request_or_status(|| {
@@ -200,7 +215,9 @@ unsafe fn receive_any(
     // SAFETY: the API's contract.
     request_or_status(|| unsafe {
         let call = Call::new(param)?;
-        on_worker(worker, |worker| receive(worker, call.sink(buffer, count)?, tag, mask, call))
+        on_worker(worker, |worker| {
+            receive(worker, call.sink(worker, buffer, count)?, tag, mask, call)
+        })
     })
 }
 
@@ -232,7 +249,7 @@ pub unsafe extern "C" fn ucp_tag_recv_nb(
             worker.tag_receive(
                 tag,
                 tag_mask,
-                sink(buffer, count, datatype)?,
+                sink(worker, buffer, count, datatype)?,
                 &old_receive_options(cb),
             )
         })
@@ -254,7 +271,7 @@ pub unsafe extern "C" fn ucp_tag_recv_nbr(
     boundary::status(|| unsafe {
         let options = Options::default().with_storage(args::non_null(req, "req")?.as_ptr());
         on_worker(worker, |worker| {
-            worker.tag_receive(tag, tag_mask, sink(buffer, count, datatype)?, &options)
+            worker.tag_receive(tag, tag_mask, sink(worker, buffer, count, datatype)?, &options)
         })
         .map(|_| Status::OK)
     })
@@ -299,7 +316,11 @@ pub unsafe extern "C" fn ucp_tag_msg_recv_nbx(
         on_worker(worker, |worker| {
             Ok(with_info(
                 call,
-                worker.receive_claimed(message, call.sink(buffer, count)?, &call.tag_options())?,
+                worker.receive_claimed(
+                    message,
+                    call.sink(worker, buffer, count)?,
+                    &call.tag_options(),
+                )?,
             ))
         })
     })
@@ -321,7 +342,7 @@ pub unsafe extern "C" fn ucp_tag_msg_recv_nb(
         on_worker(worker, |worker| {
             worker.receive_claimed(
                 message,
-                sink(buffer, count, datatype)?,
+                sink(worker, buffer, count, datatype)?,
                 &old_receive_options(cb),
             )
         })

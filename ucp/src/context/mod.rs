@@ -7,15 +7,16 @@ mod unavailable;
 use std::sync::Arc;
 
 use bitflags::bitflags;
-pub(crate) use settings::RendezvousScheme;
+pub(crate) use settings::{AtomicMode, RendezvousScheme};
 pub use settings::{Settings, declared_settings};
+use ucm::MemoryTypeCache;
 use ucs::config::Config;
-use ucs::{Result, bail};
-use uct::{Domain, Registry, Resource};
+use ucs::{MemoryType, MemoryTypes, Result, bail};
+use uct::{Domain, Name, Registry, Resource};
 pub(crate) use unavailable::Unavailable;
 
 use crate::RequestLayout;
-use crate::memory::Registrations;
+use crate::memory::{Caches, Registrations};
 
 bitflags! {
     /// What a program will use. The values are those of `enum ucp_feature`.
@@ -38,6 +39,8 @@ pub struct ContextParams {
     pub features: Features,
     pub request: RequestLayout,
     pub name: Option<String>,
+    /// How many endpoints a worker will make, or zero.
+    pub expected_endpoints: usize,
 }
 
 pub struct Context {
@@ -51,6 +54,14 @@ pub struct Context {
     resources: Vec<(usize, Resource)>,
     /// What the settings allow and the process lacks.
     pub(crate) unavailable: Vec<Unavailable>,
+    /// The transports that are only for pairing the endpoints of others.
+    pub(crate) auxiliary: Vec<Name>,
+    pub(crate) expected_endpoints: usize,
+    /// For each domain.
+    pub(crate) caches: Box<[Caches]>,
+    /// For the caches, which are made when they are first needed.
+    pub(crate) config: Config,
+    memory_types: MemoryTypeCache,
 }
 
 impl Context {
@@ -62,7 +73,18 @@ impl Context {
         config.warn_unknown(&declared_settings(registry));
         let resources::Opened { domains, resources, unavailable } =
             resources::open(registry, config, &settings)?;
+        ucm::Settings::read(config)?;
+        let has_devices = domains.iter().any(|domain| !domain.attr().detects.is_empty());
         Ok(Arc::new(Self {
+            auxiliary: resources::auxiliary(registry, &settings.tls),
+            expected_endpoints: settings.num_eps.given().unwrap_or(params.expected_endpoints),
+            caches: domains.iter().map(|_| Caches::default()).collect(),
+            config: config.clone(),
+            memory_types: if has_devices {
+                MemoryTypeCache::new(config)?
+            } else {
+                MemoryTypeCache::OFF
+            },
             settings,
             request: params.request,
             registrations: Registrations::default(),
@@ -82,6 +104,27 @@ impl Context {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The memory that its workers can send from and receive into.
+    pub fn memory_types(&self) -> MemoryTypes {
+        self.domains.iter().fold(MemoryTypes::HOST, |all, domain| all | domain.attr().detects)
+    }
+
+    /// What is at `address`. Memory of a device whose domain is not open counts as the host's.
+    #[inline]
+    pub fn memory_type(&self, address: usize) -> MemoryType {
+        let ask = || {
+            let mut knowing = self.domains.iter().filter(|one| !one.attr().detects.is_empty());
+            knowing.find_map(|domain| domain.detect(address))
+        };
+        self.memory_types.lookup(address, 1, ask).map_or(MemoryType::Host, |found| found.memory)
+    }
+
+    /// A quick look, which may say no for host memory.
+    #[inline(always)]
+    pub(crate) fn knows_as_host(&self, address: usize) -> bool {
+        self.memory_types.knows_as_host(address)
     }
 
     /// The domains that have a resource which the settings allow.

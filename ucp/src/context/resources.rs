@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ucs::config::{AllowList, Config};
 use ucs::{Result, Status, error};
-use uct::{DeviceKind, Domain, Registry, Resource, TransportName};
+use uct::{DeviceKind, Domain, Name, Registry, Resource, TransportName};
 
 use super::{Settings, Unavailable};
 
@@ -24,6 +24,31 @@ fn denotes(listed: &str, transport: &TransportName) -> bool {
     is(transport.name) || (!listed.starts_with('\\') && transport.aliases().any(is))
 }
 
+/// Whether `listed` asks for the transport only to pair the endpoints of others.
+fn denotes_for_pairing(listed: &str, transport: &TransportName) -> bool {
+    let name = bare(listed);
+    let is_aux = |text: &str| {
+        text.split_once(':').is_some_and(|(alias, _)| alias.eq_ignore_ascii_case(name))
+    };
+    match denotes(listed, transport) {
+        true => is_aux(listed.trim_start_matches('\\')),
+        false => !listed.starts_with('\\') && transport.aliases().any(is_aux),
+    }
+}
+
+/// The transports that `wanted` names for pairing, and for nothing else.
+pub(super) fn auxiliary(registry: &Registry, wanted: &AllowList) -> Vec<Name> {
+    let AllowList::Only(listed) = wanted else { return Vec::new() };
+    let is_auxiliary = |transport: &&TransportName| {
+        let (pairs, is_named) = (
+            |one: &String| denotes_for_pairing(one, transport),
+            |one: &String| denotes(one, transport),
+        );
+        listed.iter().any(pairs) && listed.iter().all(|one| pairs(one) || !is_named(one))
+    };
+    registry.transports().filter(is_auxiliary).map(|transport| Name::new(transport.name)).collect()
+}
+
 fn join<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
     if names.is_empty() { "(none)".to_owned() } else { names.join(", ") }
@@ -31,7 +56,7 @@ fn join<'a>(names: impl Iterator<Item = &'a str>) -> String {
 
 fn transport_choices(registry: &Registry) -> String {
     let names = join(registry.transports().map(|transport| transport.name));
-    let aliases = join(registry.transports().flat_map(TransportName::aliases));
+    let aliases = join(registry.transports().flat_map(TransportName::aliases).map(bare));
     format!("choose from {names}, or the aliases {aliases}")
 }
 
@@ -51,9 +76,8 @@ fn refuse_unknown_names(registry: &Registry, wanted: &AllowList) -> Result<()> {
 fn device_setting(settings: &Settings, kind: DeviceKind) -> (&'static str, &AllowList) {
     match kind {
         DeviceKind::Network => ("UCX_NET_DEVICES", &settings.net_devices),
-        DeviceKind::IntraNode | DeviceKind::Accelerator => {
-            ("UCX_SHM_DEVICES", &settings.shm_devices)
-        }
+        DeviceKind::IntraNode => ("UCX_SHM_DEVICES", &settings.shm_devices),
+        DeviceKind::Accelerator => ("UCX_ACC_DEVICES", &settings.acc_devices),
         DeviceKind::Loopback => ("UCX_SELF_DEVICES", &settings.self_devices),
     }
 }
@@ -90,7 +114,9 @@ pub(super) fn open(registry: &Registry, config: &Config, settings: &Settings) ->
     refuse_unknown_names(registry, &settings.tls)?;
     let mut opened = Opened::of_components(registry, config, &settings.tls)?;
     let mut problems = opened.problems(registry, &settings.tls);
-    for kind in [DeviceKind::Network, DeviceKind::IntraNode, DeviceKind::Loopback] {
+    for kind in
+        [DeviceKind::Network, DeviceKind::IntraNode, DeviceKind::Accelerator, DeviceKind::Loopback]
+    {
         check_devices(settings, kind, &opened.resources)?;
     }
     opened.resources.retain(|(_, resource)| {
@@ -114,7 +140,11 @@ pub(super) fn open(registry: &Registry, config: &Config, settings: &Settings) ->
 
 impl Opened {
     fn of_components(registry: &Registry, config: &Config, wanted: &AllowList) -> Result<Self> {
-        let allowed = |transport: &TransportName| wanted.allows(|one| denotes(one, transport));
+        let auxiliary = auxiliary(registry, wanted);
+        let allowed = |transport: &TransportName| {
+            wanted.allows(|one| denotes(one, transport))
+                || auxiliary.contains(&Name::new(transport.name))
+        };
         let mut this = Self::default();
         let plugins = registry.unloaded().iter().map(Unavailable::plugin);
         this.unavailable.extend(plugins.filter(|plugin| {

@@ -12,14 +12,16 @@ ucs::settings! {
         pub net_devices: AllowList = ("NET_DEVICES", "all"),
         /// The devices to use between processes on one host.
         pub shm_devices: AllowList = ("SHM_DEVICES", "all"),
+        /// The accelerators to use.
+        pub acc_devices: AllowList = ("ACC_DEVICES", "all"),
         /// The devices to use from a worker to itself.
         pub self_devices: AllowList = ("SELF_DEVICES", "all"),
         /// The size from which a message waits at the sender until its receive is posted. That
         /// costs a round trip, and spares the receiver from holding and copying it.
         pub rndv_thresh: ByDistance = ("RNDV_THRESH", "auto"),
-        /// How a waiting message moves on one host. am: both sides copy, through shared memory.
-        /// get_zcopy: the receiver reads it, where it can. auto: as am, but the receiver reads
-        /// what a busy sender has not yet sent.
+        /// How a waiting message moves. am: in messages, which both sides copy. get_zcopy: the
+        /// receiver reads it, where it can. put_zcopy: the sender's device writes it, where it can.
+        /// auto: a device reads it, or on one host both sides copy.
         pub rndv_scheme: RendezvousScheme = ("RNDV_SCHEME", "auto"),
         /// The size from which a transport that can do so sends straight from the user's buffer.
         pub zcopy_thresh: Auto<Size> = ("ZCOPY_THRESH", "auto"),
@@ -35,6 +37,12 @@ ucs::settings! {
         /// has taken. Beyond it their senders wait, so a program that counts on a send ending
         /// before its receive is posted may stop. Any limit makes short messages a little slower.
         pub max_unexpected: Size = ("MAX_UNEXPECTED", "inf"),
+        /// Over how many devices a large message may be striped.
+        pub max_rndv_rails: usize = ("MAX_RNDV_RAILS", "2"),
+        /// Who makes the atomics on this process's memory, since a device's are seldom atomic with
+        /// a CPU's. cpu: the CPU, which needs this worker's progress for peers on other hosts, unless
+        /// the device's are. device: the first RDMA device, for every peer and only those that it can.
+        pub atomic_mode: AtomicMode = ("ATOMIC_MODE", "guess"),
     }
 }
 
@@ -42,7 +50,15 @@ ucs::choice! {
     pub enum RendezvousScheme {
         Auto = "auto",
         Read = "get_zcopy" | "get_ppln" | "rkey_ptr",
-        Push = "am" | "put_zcopy" | "put_ppln",
+        Write = "put_zcopy",
+        Push = "am" | "put_ppln",
+    }
+}
+
+ucs::choice! {
+    pub enum AtomicMode {
+        Cpu = "cpu" | "guess",
+        Device = "device",
     }
 }
 
@@ -81,7 +97,7 @@ impl Value for ByDistance {
 
 /// Every setting that a process with these transports reads.
 pub fn declared_settings(registry: &Registry) -> Vec<Declaration> {
-    [ucs::logging::DECLARED, Settings::DECLARED, &registry.settings()].concat()
+    [ucs::logging::DECLARED, Settings::DECLARED, ucm::DECLARED, &registry.settings()].concat()
 }
 
 #[cfg(test)]

@@ -36,7 +36,11 @@ impl Endpoint {
             }
             CloseMode::Force => {
                 self.abandon_sends();
-                self.worker.finished(options, Outcome::OK)
+                // A device's access cannot be taken back, and is soon over.
+                match self.has_transfers() {
+                    true => self.flush_or_report(options, Status::OK),
+                    false => self.worker.finished(options, Outcome::OK),
+                }
             }
         };
         if self.names.connected {
@@ -55,10 +59,7 @@ impl Endpoint {
         if self.failure().is_some() {
             return;
         }
-        // Only dropping a lane takes back what it has borrowed.
-        if self.flush_lane() != uct::Sent::Done
-            && let Err(error) = self.open_lane()
-        {
+        if let Err(error) = self.take_back_loans() {
             return self.fail(error);
         }
         self.abort_own_work(Status::CANCELED);

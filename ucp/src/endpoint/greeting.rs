@@ -139,9 +139,16 @@ impl Protocol for Greeting {
             {
                 Sent::Full
             }
+            // The peer takes its buffers back on hearing it, and a device may still be using them.
+            Self::Goodbye { aborted: true } if !endpoint.has_finished(endpoint.flush_rails()) => {
+                Sent::Full
+            }
             Self::Goodbye { aborted } => endpoint
                 .transmit_frame(&Frame::new(wire::Goodbye { from, aborted: aborted.into() })),
         };
+        if sent != Sent::Full && matches!(self, Self::Hello) {
+            endpoint.log_choice();
+        }
         (sent == Sent::Full).then(|| self.into())
     }
 

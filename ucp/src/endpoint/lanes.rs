@@ -1,18 +1,21 @@
-//! An endpoint's lanes: one ordered lane for all messages, and one for copies if there is any.
+//! An endpoint's message lane, which carries all that is ordered.
 //!
 //! Candidates are tried from the cheapest on, and each that fails leaves its reason.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use ucs::{Error, Lent, Result, Status, error};
-use uct::{Capabilities, ConnectParams, Loan, Resource, Sent};
+use ucs::{Error, Lent, Result, error};
+use uct::{Capabilities, ConnectParams, Domain, Loan, Sent};
 
 use super::Endpoint;
 use crate::Address;
 use crate::address::Entry;
+use crate::link::{Link, Seat};
+use crate::memory::Pinned;
 use crate::protocol::Plan;
 use crate::wire::{self, Frame};
+use crate::worker::Port;
 
 #[derive(Default)]
 pub(super) struct Lanes {
@@ -24,21 +27,13 @@ pub(super) struct Lanes {
     /// Something has gone out, so another lane could no longer keep the order.
     used: Cell<bool>,
     failover: Cell<bool>,
-    /// Why each candidate before the current one was given up.
+    is_courier: Cell<bool>,
+    /// Where the lane is a link that other endpoints share.
+    seat: Lent<Option<Seat>>,
+    /// How many candidates have been given up.
+    tried: Cell<u16>,
+    /// Why they were, and the ways to move bulk data that could not be had.
     rejected: Lent<Vec<String>>,
-    /// `None` until a copy is first wanted.
-    copy: Lent<Option<Option<Rc<CopyLane>>>>,
-}
-
-pub(crate) struct CopyLane {
-    pub(crate) ep: uct::Ep,
-    pub(crate) port: usize,
-    /// The peer's number for its iface.
-    pub(crate) peer_port: u8,
-    /// The size from which a put or a get is better made here than emulated.
-    pub(crate) worthwhile_from: usize,
-    /// The size from which a rendezvous is better split here than pushed.
-    pub(crate) split_from: usize,
 }
 
 impl Endpoint {
@@ -71,18 +66,30 @@ impl Endpoint {
         }
     }
 
+    pub(super) fn serve_as_courier(&self) {
+        self.lanes.is_courier.set(true);
+    }
+
+    fn may_use(&self, port: &Port) -> bool {
+        if self.lanes.is_courier.get() {
+            !port.can(Capabilities::PAIRED)
+        } else {
+            !port.is_auxiliary
+        }
+    }
+
     fn connect_params(&self) -> ConnectParams {
         let failover = self.lanes.failover.get() || self.worker.context().settings.failover;
         ConnectParams { cookie: self.key.to_bits(), failover }
     }
 
     /// Each of our ifaces that can do this, with each of the peer's on the same transport.
-    fn candidates(&self, ability: Capabilities) -> Vec<(usize, Entry<'_>)> {
+    pub(super) fn candidates(&self, ability: Capabilities) -> Vec<(usize, Entry<'_>)> {
         let Some(peer) = self.peer.get() else { return Vec::new() };
         let mut pairs = Vec::new();
         for (index, port) in self.worker.ports().iter().enumerate() {
             let iface = &port.iface;
-            if iface.attr().capabilities.contains(ability) {
+            if port.can(ability) && self.may_use(port) {
                 let same = peer
                     .entries()
                     .filter(|entry| entry.name == iface.resource().transport.as_str());
@@ -99,12 +106,13 @@ impl Endpoint {
 
     /// Replaces the message lane by one to the first candidate that has not been rejected.
     pub(super) fn open_lane(&self) -> Result<()> {
-        let tried = self.lanes.rejected.with(|rejected| rejected.len());
+        let tried = self.lanes.tried.get().into();
         for (port, entry) in self.candidates(Capabilities::MESSAGES).into_iter().skip(tried) {
             self.lanes.port.set(Some(port));
-            match self.worker.port(port).iface.connect(entry.bytes, self.connect_params()) {
-                Ok(ep) => {
-                    self.lanes.message.replace(Some(ep));
+            match self.connect_lane(port, &entry) {
+                Ok((ep, seat)) => {
+                    self.lanes.message.replace(ep);
+                    drop(self.lanes.seat.with(|old| std::mem::replace(old, seat)));
                     return Ok(());
                 }
                 Err(error) => self.reject_lane(&error),
@@ -113,8 +121,31 @@ impl Endpoint {
         Err(self.unreachable())
     }
 
+    /// A link has nothing to send on until it has paired.
+    fn connect_lane(
+        &self,
+        port: usize,
+        entry: &Entry<'_>,
+    ) -> Result<(Option<uct::Ep>, Option<Seat>)> {
+        let own = self.worker.port(port);
+        let Some(peer) = self.peer.get().filter(|_| own.has_links()) else {
+            return Ok((Some(own.iface.connect(entry.bytes, self.connect_params())?), None));
+        };
+        let link = self.worker.link_to(peer, port, entry)?;
+        // A second seat on one link would be taken for the first when that is given up.
+        drop(self.lanes.seat.with(Option::take));
+        let seat = Seat::new(link, self.key);
+        Ok((seat.ep(), Some(seat)))
+    }
+
     fn reject_lane(&self, error: &Error) {
-        let Some(port) = self.lanes.port.take() else { return };
+        if let Some(port) = self.lanes.port.take() {
+            self.lanes.tried.update(|tried| tried + 1);
+            self.pass_over(port, error);
+        }
+    }
+
+    pub(super) fn pass_over(&self, port: usize, error: &Error) {
         let reason = format!("{}: {error}", self.worker.port(port).iface.resource());
         log::debug!("endpoint {} passes over {reason}", self.label());
         self.lanes.rejected.with(|rejected| rejected.push(reason));
@@ -143,7 +174,32 @@ impl Endpoint {
         )
     }
 
-    pub(crate) fn rejected_lanes(&self) -> Vec<String> {
+    /// Why no faster transport carries the messages, and why others do not help.
+    pub(crate) fn reasons(&self) -> Vec<String> {
+        let (Some(peer), Some(taken)) = (self.peer.get(), self.port()) else {
+            return self.rejected_lanes();
+        };
+        let faster =
+            self.worker.ports()[..taken].iter().filter(|port| port.can(Capabilities::MESSAGES));
+        let names = faster.map(|port| port.iface.resource().transport.as_str());
+        let lacking = names.filter(|name| peer.entries().all(|entry| entry.name != *name));
+        let mut reasons = self.rejected_lanes();
+        reasons.extend(lacking.map(|name| format!("{name}: the peer's address does not have it")));
+        reasons.extend(self.worker.missing_ways_to(peer));
+        reasons.dedup();
+        reasons
+    }
+
+    pub(super) fn log_choice(&self) {
+        if log::log_enabled!(log::Level::Info) {
+            let taken = Vec::from_iter(self.resources().iter().map(ToString::to_string)).join(", ");
+            let reasons =
+                String::from_iter(self.reasons().iter().map(|one| format!("; not {one}")));
+            log::info!("endpoint to {:016x} takes {taken}{reasons}", self.peer_id().unwrap_or(0));
+        }
+    }
+
+    fn rejected_lanes(&self) -> Vec<String> {
         self.lanes.rejected.with(|rejected| rejected.clone())
     }
 
@@ -152,7 +208,20 @@ impl Endpoint {
         if self.lanes.used.get() || self.peer_announced.get() && self.outbox.is_empty() {
             return self.doom(error);
         }
-        self.reject_lane(&error);
+        self.take_next_lane(&error);
+    }
+
+    pub(crate) fn on_link_failed(&self, link: &Link, error: Error) {
+        if link.is_ready() { self.on_lane_failed(error) } else { self.take_next_lane(&error) }
+    }
+
+    pub(crate) fn on_link_ready(&self) {
+        self.lanes.message.replace(self.lanes.seat.with(|seat| seat.as_ref()?.ep()));
+        self.advance();
+    }
+
+    fn take_next_lane(&self, error: &Error) {
+        self.reject_lane(error);
         match self.open_lane() {
             Ok(()) => _ = self.advance(),
             Err(unreachable) => self.doom(unreachable),
@@ -164,7 +233,8 @@ impl Endpoint {
         let Ok(mut message) = self.lanes.message.try_borrow_mut() else { return false };
         *message = None;
         self.hang_up();
-        self.lanes.copy.with(|copy| *copy = Some(None));
+        drop(self.lanes.seat.with(Option::take));
+        self.close_rails();
         true
     }
 
@@ -181,50 +251,23 @@ impl Endpoint {
         self.lanes.port.get().map(|port| &self.worker.port(port).plan)
     }
 
-    /// The transports and devices in use: the message lane first.
-    pub fn resources(&self) -> Vec<&Resource> {
-        let copy = self.copy_lane().map(|lane| lane.port).filter(|port| Some(*port) != self.port());
-        self.port()
-            .into_iter()
-            .chain(copy)
-            .map(|port| self.worker.port(port).iface.resource())
-            .collect()
+    pub(super) fn message_link(&self) -> Option<Rc<Link>> {
+        self.lanes.seat.with(|seat| seat.as_ref().map(|seat| Rc::clone(seat.link())))
     }
 
-    pub(crate) fn copy_lane(&self) -> Option<Rc<CopyLane>> {
-        let plan = self.plan()?;
-        let open = || {
-            self.candidates(Capabilities::REMOTE_COPY).into_iter().find_map(|(port, entry)| {
-                let iface = &self.worker.port(port).iface;
-                let connected = iface.connect(entry.bytes, self.key.to_bits());
-                let log = |error: &Error| {
-                    log::debug!(
-                        "endpoint {} passes over {}: {error}",
-                        self.label(),
-                        iface.resource()
-                    )
-                };
-                let worthwhile_from = plan.remote_copy_from(iface.attr().cost);
-                let ep = connected.inspect_err(log).ok()?;
-                Some(Rc::new(CopyLane {
-                    ep,
-                    port,
-                    peer_port: entry.number,
-                    worthwhile_from,
-                    split_from: plan.split_from(iface.attr().cost),
-                }))
-            })
-        };
-        self.lanes.copy.with(|copy| copy.get_or_insert_with(open).clone())
+    /// The domain of the message lane, if the two sides can share memory through it.
+    pub(crate) fn shared_domain(&self) -> Option<&Domain> {
+        let domain = self.worker.port(self.port()?).iface.domain();
+        domain.attr().shares_segments().then_some(domain)
     }
 
-    /// The caller goes on by messages. Unless only its key was at fault, so does everyone after it.
-    #[cold]
-    pub(crate) fn copy_failed(&self, error: &Error) {
-        if error.status() != Status::INVALID_PARAM {
-            log::info!("endpoint {} stops making direct copies: {error}", self.label());
-            self.lanes.copy.with(|copy| *copy = Some(None));
-        }
+    /// After this, the user's buffers are free and no earlier flush is reported.
+    pub(super) fn take_back_loans(&self) -> Result<()> {
+        // A link keeps its loans registered, so its device may read them to no harm. Any other
+        // lane gives back what it has borrowed only when it is dropped.
+        let is_link =
+            self.lanes.seat.with(|seat| seat.as_ref().map(Seat::forget_flushes)).is_some();
+        if is_link || self.flush_lane() == Sent::Done { Ok(()) } else { self.open_lane() }
     }
 
     /// `Full` if there is no lane.
@@ -289,16 +332,27 @@ impl Endpoint {
         self.transmit(frame.id, frame.as_bytes(), &[], 0, |_| 0)
     }
 
-    pub(crate) fn transmit_loan(&self, frame: &Frame, loan: Loan) -> Sent {
-        self.note(self.on_lane(|ep| ep.send_zcopy(frame.id, frame.as_bytes(), loan)))
+    pub(crate) fn transmit_loan(&self, frame: &Frame, loan: Loan, pinned: Option<&Pinned>) -> Sent {
+        let sent = self.note(self.on_lane(|ep| ep.send_zcopy(frame.id, frame.as_bytes(), loan)));
+        if let Some(pinned) = pinned.filter(|_| sent == Sent::Queued) {
+            self.lanes.seat.with(|seat| seat.as_ref().map(|seat| seat.hold(pinned.clone())));
+        }
+        sent
     }
 
     /// `Done` if there is no lane, which holds nothing.
     pub(crate) fn flush_lane(&self) -> Sent {
-        self.lanes.message.borrow().as_ref().map_or(Sent::Done, uct::Ep::flush)
+        let shared = self.lanes.seat.with(|seat| seat.as_ref().map(Seat::flush));
+        shared.unwrap_or_else(|| {
+            self.lanes.message.borrow().as_ref().map_or(Sent::Done, uct::Ep::flush)
+        })
     }
 
+    /// A link is checked once for all its users.
     pub(super) fn check_lane(&self) -> Result<()> {
+        if self.lanes.seat.with(|seat| seat.is_some()) {
+            return Ok(());
+        }
         self.lanes.message.borrow().as_ref().map_or(Ok(()), uct::Ep::check)
     }
 }

@@ -9,6 +9,7 @@ mod greeting;
 mod health;
 mod lanes;
 mod outbox;
+mod rails;
 
 use std::cell::{Cell, OnceCell};
 use std::rc::{Rc, Weak};
@@ -16,15 +17,16 @@ use std::rc::{Rc, Weak};
 pub use close::CloseMode;
 pub(crate) use greeting::{Greeting, Names};
 pub use health::ErrorHandler;
-pub(crate) use lanes::CopyLane;
 pub(crate) use outbox::{Gate, Notice};
+pub(crate) use rails::{CopyLane, MAX_RAILS, RailList};
 use ucs::{Key, Lent, Result, bail};
 
 use self::health::Health;
 use self::lanes::Lanes;
 use self::outbox::Outbox;
+use self::rails::Rails;
 use crate::connection::Line;
-use crate::protocol::{Allowance, Assembly, OnNeed};
+use crate::protocol::{Allowance, Assembly, OnNeed, PeerPool};
 use crate::rma::RmaState;
 use crate::stream::StreamState;
 use crate::{Address, Worker};
@@ -60,10 +62,12 @@ pub struct Endpoint {
     peer_announced: Cell<bool>,
     outbox: Outbox,
     pub(crate) allowance: Allowance,
+    rails: Rails,
     health: Health,
     pub(crate) assembly: Cell<Assembly>,
     /// The peer's table of claims on split messages.
     pub(crate) peer_claims: OnNeed<uct::Region>,
+    pub(crate) peer_pool: Cell<Option<Rc<PeerPool>>>,
     pub(crate) rma: RmaState,
     pub(crate) stream: StreamState,
     pub(crate) line: OnceCell<Box<Line>>,
@@ -107,6 +111,15 @@ impl Worker {
         Ok(endpoint)
     }
 
+    /// An endpoint that has no other side, and takes no lane that needs pairing.
+    pub(crate) fn new_courier(&self, peer: &Address) -> Result<Rc<Endpoint>> {
+        let courier =
+            self.new_endpoint(Names { own: 0, peer: ucs::random::u64(), connected: false });
+        courier.release_if_unused();
+        courier.serve_as_courier();
+        courier.resolve(peer).map(|()| courier)
+    }
+
     fn new_endpoint(&self, names: Names) -> Rc<Endpoint> {
         let endpoint = Rc::new_cyclic(|this| Endpoint {
             lanes: Lanes::default(),
@@ -124,6 +137,8 @@ impl Worker {
             health: Health::default(),
             assembly: Cell::default(),
             peer_claims: OnceCell::new(),
+            peer_pool: Cell::default(),
+            rails: Rails::default(),
             rma: RmaState::default(),
             stream: StreamState::default(),
             line: OnceCell::new(),

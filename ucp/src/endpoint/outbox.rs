@@ -7,6 +7,8 @@ use ucs::{Lent, Result, Status};
 use uct::{Pending, Sent};
 
 use super::Endpoint;
+use crate::device::Fragment;
+use crate::link::Letter;
 use crate::protocol::{Protocol, Scheme, Work};
 use crate::request::{Request, Share};
 use crate::wire::{Frame, Head};
@@ -47,6 +49,7 @@ impl Outbox {
 enum Leaving {
     Request(Request, Outcome),
     Flush(Share),
+    Fragment(#[expect(dead_code, reason = "only held")] Fragment),
     Nobody,
 }
 
@@ -56,7 +59,7 @@ impl Leaving {
             Self::Request(request, outcome) if status == Status::OK => request.complete(outcome),
             Self::Request(request, outcome) => request.complete(Outcome { status, ..outcome }),
             Self::Flush(flush) => flush.end(status),
-            Self::Nobody => {}
+            Self::Fragment(_) | Self::Nobody => {}
         }
     }
 }
@@ -84,6 +87,10 @@ impl Endpoint {
 
     pub(crate) fn submit_notice(&self, notice: Notice) {
         self.enqueue(&self.outbox.notices, notice.into());
+    }
+
+    pub(crate) fn post(&self, letter: Letter) {
+        self.enqueue(&self.outbox.notices, letter.into());
     }
 
     pub(crate) fn notify(&self, head: impl Head) {
@@ -205,6 +212,15 @@ impl Endpoint {
         }
     }
 
+    /// Keeps the endpoint and its lane until all that it has sent has left.
+    pub(crate) fn stay_until_left(&self) {
+        self.when_left(Leaving::Nobody);
+    }
+
+    pub(crate) fn keep_until_left(&self, fragment: Fragment) {
+        self.when_left(Leaving::Fragment(fragment));
+    }
+
     pub(crate) fn end_when_left(&self, flush: Share) {
         self.when_left(Leaving::Flush(flush));
     }
@@ -214,7 +230,7 @@ impl Endpoint {
     pub fn wait_until_left(&self, options: &Options) -> Result<Started> {
         if options.immediacy == Immediacy::Required {
             // It cannot be taken back, and its buffer is free. A flush still waits for it.
-            self.when_left(Leaving::Nobody);
+            self.stay_until_left();
             return Ok(Started::OK);
         }
         self.worker.start(options, |request| self.when_left(Leaving::Request(request, Outcome::OK)))

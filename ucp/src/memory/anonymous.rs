@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use ucs::{Error, Result};
 
-pub(super) struct Anonymous {
+pub(crate) struct Anonymous {
     start: NonNull<c_void>,
     length: usize,
 }
@@ -18,6 +18,11 @@ unsafe impl Send for Anonymous {}
 unsafe impl Sync for Anonymous {}
 
 impl Anonymous {
+    pub(crate) fn new(length: usize) -> Result<Self> {
+        // SAFETY: with no address, nothing is replaced.
+        unsafe { Self::map(0, length) }
+    }
+
     /// # Safety
     /// Unless `address` is zero, whatever is mapped in the range is lost.
     pub(super) unsafe fn map(address: usize, length: usize) -> Result<Self> {
@@ -31,7 +36,7 @@ impl Anonymous {
         Ok(Self { start, length: size.get() })
     }
 
-    pub(super) fn address(&self) -> usize {
+    pub(crate) fn address(&self) -> usize {
         self.start.as_ptr().expose_provenance()
     }
 

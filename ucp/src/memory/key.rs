@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use ucs::sealed::Format;
-use ucs::{Result, bail, error};
+use ucs::{MemoryType, Result, bail, error};
 use uct::{Domain, DomainAttr, Region, Window};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::Access;
+use super::{Access, Exposed};
 use crate::Endpoint;
 use crate::address::Entry;
 
@@ -17,14 +17,32 @@ pub(super) struct KeyHead {
     pub(super) id: u64,
     pub(super) start: u64,
     length: u64,
-    access: u32,
-    imported: u32,
+    access: u8,
+    imported: u8,
+    memory: u8,
+    /// The domain whose device makes all its atomics, or `CPU`.
+    atomics: u8,
+    padding: u32,
 }
 
 impl KeyHead {
-    pub(super) fn new(window: &Window, access: Access) -> Self {
-        let (start, length) = (window.address() as u64, window.length() as u64);
-        Self { id: ucs::random::u64(), start, length, access: access.bits().into(), imported: 0 }
+    const CPU: u8 = u8::MAX;
+
+    pub(super) fn new(exposed: &Exposed, atomic_domain: Option<u8>) -> Self {
+        Self {
+            id: ucs::random::u64(),
+            start: exposed.window.address() as u64,
+            length: exposed.window.length() as u64,
+            access: exposed.access.bits(),
+            imported: 0,
+            memory: exposed.memory as u8,
+            atomics: atomic_domain.unwrap_or(Self::CPU),
+            padding: 0,
+        }
+    }
+
+    pub(super) fn memory_type(&self) -> MemoryType {
+        MemoryType::from_number(self.memory.into()).unwrap_or_default()
     }
 
     pub(super) fn imported(self) -> Self {
@@ -36,12 +54,14 @@ impl KeyHead {
     }
 }
 
-pub(super) fn pack(head: &KeyHead, regions: &[Region]) -> Result<Vec<u8>> {
+pub(super) fn pack(head: &KeyHead, regions: &[(u8, Region)]) -> Result<Vec<u8>> {
     let mut body = head.as_bytes().to_vec();
-    for region in regions {
+    for (domain, region) in regions.iter().filter(|(_, region)| !region.key().as_bytes().is_empty())
+    {
         Entry {
             name: region.domain().attr().name.as_str(),
             number: 0,
+            domain: *domain,
             bytes: region.key().as_bytes(),
         }
         .emit(&mut body);
@@ -104,10 +124,28 @@ impl RemoteKey {
     /// Refuses an access that the owner would.
     #[inline]
     pub fn admit(&self, needed: Access, address: u64, length: usize) -> Result<()> {
-        Access::from_bits_truncate(self.head.access as u8).require(needed)?;
+        Access::from_bits_truncate(self.head.access).require(needed)?;
         Window::offset_in(self.head.start, self.head.length, address, length).map(drop)
     }
 
+    pub(crate) fn memory_type(&self) -> MemoryType {
+        self.head.memory_type()
+    }
+
+    /// The owner's domain whose device makes all atomics on this memory.
+    #[inline]
+    pub(crate) fn atomic_domain(&self) -> Option<u8> {
+        Some(self.head.atomics).filter(|domain| *domain != KeyHead::CPU)
+    }
+
+    /// The key of the owner's domain with this number.
+    pub(crate) fn for_peer_domain(&self, domain: u8) -> Option<&[u8]> {
+        Entry::parse_all(&self.entries)
+            .find(|entry| entry.domain == domain)
+            .map(|entry| entry.bytes)
+    }
+
+    /// The key of the owner's domain that has the name of ours.
     pub(crate) fn for_domain(&self, domain: &Domain) -> Option<&[u8]> {
         let name = domain.attr().name;
         Entry::parse_all(&self.entries)
@@ -133,8 +171,9 @@ impl Endpoint {
     /// Maps the memory too, if the lane's domain has the `needed` capabilities.
     fn unpack_key_with(&self, packed: &[u8], needed: fn(&DomainAttr) -> bool) -> Result<RemoteKey> {
         let key = RemoteKey::parse(packed)?;
-        // Only the message lane's domain has proved that its names mean the same at the peer.
-        let domain = self.port().map(|port| self.worker().port(port).iface.domain());
+        // Only a domain that has connected has proved that its names mean the same at the peer.
+        let ports = self.port().into_iter().chain(self.copy_lane().map(|lane| lane.port));
+        let domains = ports.map(|port| self.worker().port(port).iface.domain());
         let attach = |domain: &Domain| {
             let region = domain.attach(key.for_domain(domain)?);
             let region = region
@@ -145,6 +184,6 @@ impl Endpoint {
             Some((unsafe { region.window() }, region))
         };
         let can_attach = |domain: &&Domain| needed(domain.attr());
-        Ok(RemoteKey { mapped: domain.filter(can_attach).and_then(attach), ..key })
+        Ok(RemoteKey { mapped: domains.filter(can_attach).find_map(attach), ..key })
     }
 }

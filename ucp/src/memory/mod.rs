@@ -2,19 +2,24 @@
 #![allow(unsafe_code)]
 
 mod anonymous;
+mod exposed;
 mod key;
+mod registration;
 
 use std::sync::Arc;
 
 use bitflags::bitflags;
 pub use key::RemoteKey;
-use parking_lot::RwLock;
-use ucs::{IntMap, Result, bail, error};
-use uct::{DomainAttr, Region, Window};
+use ucs::{MemoryType, Result, bail, error};
+use uct::{DeviceKind, Domain, DomainAttr, Region, Window};
 
-use self::anonymous::Anonymous;
+pub(crate) use self::anonymous::Anonymous;
+use self::exposed::Exposed;
+pub(crate) use self::exposed::{Registrations, Target};
 use self::key::KeyHead;
+pub(crate) use self::registration::{Caches, Pinned, Registration};
 use crate::Context;
+use crate::context::AtomicMode;
 
 bitflags! {
     /// What peers may do. An atomic needs both.
@@ -35,38 +40,20 @@ impl Access {
     }
 }
 
-/// A context's live memory, by random id: what emulated accesses are checked against.
-#[derive(Default)]
-pub(crate) struct Registrations(RwLock<IntMap<u64, (Window, Access)>>);
-
-impl Registrations {
-    /// Unmapping waits for `work`, which therefore must run no user code.
-    pub(crate) fn access<R>(
-        &self,
-        id: u64,
-        needed: Access,
-        work: impl FnOnce(&Window) -> Result<R>,
-    ) -> Result<R> {
-        let live = self.0.read();
-        let (window, allowed) = live
-            .get(&id)
-            .ok_or_else(|| error!(INVALID_PARAM, "the key names no memory that is mapped here"))?;
-        allowed.require(needed)?;
-        work(window)
-    }
-}
-
 /// Mapped memory. Dropping it makes its keys useless, and frees it if it was allocated.
 pub struct Memory {
     context: Arc<Context>,
     head: KeyHead,
     window: Window,
-    /// The registrations, and last the allocation or attachment that they are of, if any.
-    regions: Vec<Region>,
+    /// The registrations, and last the allocation or attachment that they are of, if any. Each has
+    /// the number of its domain.
+    regions: Vec<(u8, Region)>,
     _private: Option<Anonymous>,
 }
 
 impl Context {
+    /// Maps memory of any type, which `named` spares the look-up of.
+    ///
     /// # Safety
     /// The range stays mapped until the `Memory` is dropped. Until then peers may use it at any
     /// time as `access` allows, so nothing may assume that it has the bytes to itself.
@@ -75,12 +62,43 @@ impl Context {
         address: usize,
         length: usize,
         access: Access,
+        named: Option<MemoryType>,
     ) -> Result<Memory> {
         if address.checked_add(length).is_none() || address == 0 && length > 0 {
             bail!(INVALID_PARAM, "{length} bytes at {address:#x} are not memory");
         }
+        let memory = named.unwrap_or_else(|| self.memory_type(address));
+        self.require(memory)?;
         // SAFETY: by the caller's promise.
-        Ok(self.expose(unsafe { Window::new(address, length) }, access, None, None))
+        let window = unsafe { Window::new(address, length) };
+        Ok(self.expose(Exposed::new(window, access, memory), None, None))
+    }
+
+    fn require(&self, memory: MemoryType) -> Result<()> {
+        if self.memory_types().has(memory) {
+            Ok(())
+        } else {
+            Err(crate::device::unreachable_memory(memory))
+        }
+    }
+
+    /// Memory of any type. A device's is not zeroed.
+    pub fn allocate_as(
+        self: &Arc<Self>,
+        length: usize,
+        access: Access,
+        memory: MemoryType,
+    ) -> Result<Memory> {
+        if memory == MemoryType::Host || length == 0 {
+            return self.allocate(length, access);
+        }
+        let mut makers = self.domains_that(|attr| attr.allocates.has(memory));
+        let (number, domain) =
+            makers.next().ok_or_else(|| crate::device::unreachable_memory(memory))?;
+        let region = domain.allocate_as(length, memory)?;
+        // SAFETY: the window is dropped with its region.
+        let exposed = Exposed::new(unsafe { region.window() }, access, memory);
+        Ok(self.expose(exposed, Some((number, region)), None))
     }
 
     /// Zeroed memory that peers on this host reach by plain loads and stores, where it can be had.
@@ -104,23 +122,28 @@ impl Context {
         }
         if length == 0 {
             // SAFETY: no bytes.
-            return unsafe { self.register(address, 0, access) };
+            return unsafe { self.register(address, 0, access, Some(MemoryType::Host)) };
         }
         // Shared memory is not counted until it is touched, and then fails with a signal. So the
         // private mapping comes first, as the kernel's word that this much can be had.
         // SAFETY: by the caller's promise; and each window is dropped with what it is of.
         unsafe {
             let private = Anonymous::map(address, length)?;
-            for domain in self.domains_that(DomainAttr::allocates_host) {
+            let on_host = |window| Exposed::new(window, access, MemoryType::Host);
+            for (number, domain) in self.domains_that(DomainAttr::shares_segments) {
                 match domain.allocate_at(address, length) {
                     Ok(region) => {
                         private.give_way_to(region.info().address);
-                        return Ok(self.expose(region.window(), access, Some(region), None));
+                        return Ok(self.expose(
+                            on_host(region.window()),
+                            Some((number, region)),
+                            None,
+                        ));
                     }
                     Err(error) => log::debug!("{} cannot allocate: {error}", domain.attr().name),
                 }
             }
-            Ok(self.expose(Window::new(private.address(), length), access, None, Some(private)))
+            Ok(self.expose(on_host(Window::new(private.address(), length)), None, Some(private)))
         }
     }
 
@@ -128,7 +151,9 @@ impl Context {
     /// It keeps its owner's addresses, which [`Memory::locate`] translates.
     pub fn import(self: &Arc<Self>, packed: &[u8]) -> Result<Memory> {
         let key = RemoteKey::parse(packed)?;
-        let attach = |domain: &uct::Domain| domain.attach(key.for_domain(domain)?).ok();
+        let attach = |(number, domain): (u8, &Domain)| {
+            Some((number, domain.attach(key.for_domain(domain)?).ok()?))
+        };
         let region = self.domains_that(DomainAttr::attaches).find_map(attach).ok_or_else(|| {
             error!(UNREACHABLE, "the exported memory cannot be mapped into this process")
                 .with_remedy(
@@ -136,7 +161,7 @@ impl Context {
                 )
         })?;
         // SAFETY: the window is dropped with its region.
-        let window = unsafe { region.window() };
+        let window = unsafe { region.1.window() };
         Ok(Memory {
             context: Arc::clone(self),
             head: key.head.imported(),
@@ -146,29 +171,48 @@ impl Context {
         })
     }
 
-    fn domains_that(&self, can: fn(&DomainAttr) -> bool) -> impl Iterator<Item = &uct::Domain> {
-        self.domains().iter().filter(move |domain| can(domain.attr()))
+    fn domains_that(
+        &self,
+        can: impl Fn(&DomainAttr) -> bool,
+    ) -> impl Iterator<Item = (u8, &Domain)> {
+        (0..u8::MAX).zip(self.domains()).filter(move |(_, domain)| can(domain.attr()))
     }
 
     fn expose(
         self: &Arc<Self>,
-        window: Window,
-        access: Access,
-        shared: Option<Region>,
+        exposed: Exposed,
+        allocation: Option<(u8, Region)>,
         private: Option<Anonymous>,
     ) -> Memory {
+        let Exposed { window, memory, .. } = exposed;
         // A domain that cannot register only leaves its peers to emulation.
-        let register = |domain: &uct::Domain| {
-            domain.register(&window).inspect_err(|error| log::debug!("{error}")).ok()
+        let register = |(number, domain): (u8, &Domain)| {
+            let region = domain.register_as(&window, memory);
+            Some((number, region.inspect_err(|error| log::debug!("{error}")).ok()?))
         };
-        let regions = self
-            .domains_that(DomainAttr::registers_host)
-            .filter_map(register)
-            .chain(shared)
-            .collect();
-        let head = KeyHead::new(&window, access);
-        self.registrations.0.write().insert(head.id, (window, access));
+        let makes_keys = |attr: &DomainAttr| {
+            attr.registers.has(memory)
+                && attr.key_length > 0
+                && (window.length() > 0 || !attr.pins())
+        };
+        let regions =
+            Vec::from_iter(self.domains_that(makes_keys).filter_map(register).chain(allocation));
+        let head = KeyHead::new(&exposed, self.atomic_domain(&regions));
+        self.registrations.insert(head.id, exposed);
         Memory { context: Arc::clone(self), head, window, regions, _private: private }
+    }
+
+    /// The first of the domains of these `regions` that is a network adapter's, if the settings
+    /// leave atomics to a device.
+    fn atomic_domain(&self, regions: &[(u8, Region)]) -> Option<u8> {
+        let is_adapter = |number: &u8| {
+            let is_its = |(domain, resource): &(usize, uct::Resource)| {
+                *domain == usize::from(*number) && resource.kind == DeviceKind::Network
+            };
+            self.resources().iter().any(is_its)
+        };
+        let wanted = self.settings.atomic_mode == AtomicMode::Device;
+        regions.iter().map(|(number, _)| *number).find(|number| wanted && is_adapter(number))
     }
 }
 
@@ -182,15 +226,18 @@ impl Memory {
         self.window.length()
     }
 
-    /// For copies and atomics that may race with peers'. It is valid while this is.
+    pub fn memory_type(&self) -> MemoryType {
+        self.head.memory_type()
+    }
+
+    /// For copies and atomics on host memory that may race with peers'. It is valid while this is.
     pub fn window(&self) -> &Window {
         &self.window
     }
 
     /// Whether other processes on this host can map it.
     pub fn is_shareable(&self) -> bool {
-        let allocates = |region: &Region| region.domain().attr().shares_segments();
-        self.regions.iter().any(allocates)
+        self.regions.iter().any(|(_, region)| region.domain().attr().shares_segments())
     }
 
     pub fn is_imported(&self) -> bool {
@@ -211,7 +258,7 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         if !self.is_imported() {
-            self.context.registrations.0.write().remove(&self.head.id);
+            self.context.registrations.remove(self.head.id);
         }
     }
 }

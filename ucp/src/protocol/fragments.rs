@@ -1,9 +1,10 @@
 //! Sends a run of bytes as many messages: lent to the transport where that pays, packed otherwise.
 
 use ucs::Status;
-use uct::Sent;
+use uct::{Loan, Sent};
 
 use super::{Plan, Scheme};
+use crate::memory::Pinned;
 use crate::request::Request;
 use crate::wire::Frame;
 use crate::{Endpoint, Outcome, Source};
@@ -37,17 +38,24 @@ pub(crate) struct Fragments {
     started: bool,
     /// The weakest answer so far: `Queued` once any fragment was.
     sent: Sent,
+    /// Cleared when the source cannot be registered.
+    may_lend: bool,
+    /// With the lane's domain, once the lane has been used and so cannot change.
+    pinned: Option<Pinned>,
 }
 
 impl Fragments {
     pub(crate) fn new(source: Source) -> Self {
+        let (end, may_lend) = (source.length(), source.as_bytes().is_some());
         Self {
-            end: source.length(),
             source,
             offset: 0,
+            end,
             turn: TURN,
             started: false,
             sent: Sent::Done,
+            may_lend,
+            pinned: None,
         }
     }
 
@@ -55,8 +63,13 @@ impl Fragments {
         self.source.length()
     }
 
-    pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
-        self.source.as_bytes()
+    pub(crate) fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// What is to be sent of a contiguous source.
+    pub(crate) fn loan(&self) -> Option<Loan> {
+        self.source.loan().map(|all| all.part(0..self.end))
     }
 
     /// How many bytes have been sent. `None` before the first message.
@@ -115,12 +128,13 @@ impl Fragments {
         frame: &Frame,
         user_header: &[u8],
     ) -> (Sent, usize) {
-        let up_to = |limit: usize| (self.end - self.offset).min(limit / GRAIN * GRAIN);
+        let left = self.end - self.offset;
+        let up_to = |limit: usize| left.min(limit / GRAIN * GRAIN);
         if lend
             && user_header.is_empty()
-            && let Some(loan) = self.source.loan(self.offset, up_to(plan.attr.max_zcopy))
+            && let Some(sent) = self.lend(endpoint, frame, up_to(plan.attr.max_zcopy))
         {
-            return (endpoint.transmit_loan(frame, loan), loan.length());
+            return (sent, up_to(plan.attr.max_zcopy));
         }
         let room = up_to(plan.attr.max_packed - Plan::HEAD_ROOM - user_header.len());
         let mut length = 0;
@@ -129,6 +143,22 @@ impl Fragments {
             length
         });
         (sent, length)
+    }
+
+    /// `None` if the next `length` bytes have to be packed.
+    fn lend(&mut self, endpoint: &Endpoint, frame: &Frame, length: usize) -> Option<Sent> {
+        let (all, worker) = (self.source.loan().filter(|_| self.may_lend)?, endpoint.worker());
+        let (port, part) =
+            (worker.port(endpoint.port()?), all.part(self.offset..self.offset + length));
+        if !port.iface.domain().attr().pins() {
+            return Some(endpoint.transmit_loan(frame, part, None));
+        }
+        let pinned = self.pinned.take().or_else(|| worker.pin(port, &all));
+        self.may_lend = pinned.is_some();
+        let pinned = pinned?;
+        let sent = endpoint.transmit_loan(frame, pinned.lend(part), Some(&pinned));
+        self.pinned = (self.started || sent != Sent::Full).then_some(pinned);
+        Some(sent)
     }
 
     /// Completes `request` once the transport has given back what it borrowed.
@@ -141,8 +171,6 @@ impl Fragments {
 
 #[cold]
 pub(super) fn stalled_datatype() -> Status {
-    log::error!(
-        "a generic datatype's pack function gave no bytes before the end of its packed size"
-    );
+    log::error!("a send's pack function or device gave no bytes before the end of its length");
     Status::IO_ERROR
 }

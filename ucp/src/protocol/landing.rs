@@ -6,6 +6,7 @@ use ucs::{Key, Status};
 
 use super::fragments::GRAIN;
 use super::rendezvous::Rendezvous;
+use super::spool::Spool;
 use crate::request::Request;
 use crate::{Endpoint, Outcome, Sink, TagInfo, Worker};
 
@@ -19,6 +20,7 @@ pub(crate) struct Landing {
     end: usize,
     /// The last few bytes, while a generic datatype waits for the rest of their element.
     split: Vec<u8>,
+    spool: Option<Box<Spool>>,
 }
 
 impl Landing {
@@ -33,6 +35,7 @@ impl Landing {
             arrived: 0,
             end: info.length,
             split: Vec::new(),
+            spool: None,
         }
     }
 
@@ -73,8 +76,20 @@ impl Landing {
         let wanted = self.end.min(self.sink.length()).saturating_sub(offset).min(bytes.len());
         self.arrived = self.arrived.saturating_add(bytes.len());
         if matches!(self.outcome.status, Status::OK | Status::MESSAGE_TRUNCATED) {
-            let status = self.sink.write(offset, &bytes[..wanted]);
+            self.open_spool(offset, wanted);
+            let status = match &mut self.spool {
+                Some(spool) => spool.write(&mut self.sink, offset, &bytes[..wanted]),
+                None => self.sink.write(offset, &bytes[..wanted]),
+            };
             self.note(status);
+        }
+    }
+
+    /// For `length` bytes at `offset`, if more are to follow them into a device's memory.
+    #[inline]
+    fn open_spool(&mut self, offset: usize, length: usize) {
+        if self.sink.devices().is_some() && self.spool.is_none() {
+            self.spool = Spool::open(&self.sink, length, self.end.saturating_sub(offset));
         }
     }
 
@@ -104,6 +119,17 @@ impl Landing {
 
     /// Lets `fill` write the next bytes straight into the buffer, if they have a place there.
     pub(crate) fn place(&mut self, fill: &mut dyn FnMut(&mut [u8]) -> usize) -> bool {
+        let missing = self.end.min(self.sink.length()).saturating_sub(self.arrived);
+        self.open_spool(self.arrived, 0);
+        if let Some(spool) = self.spool.as_mut().filter(|_| missing > 0) {
+            let room = spool.room(self.arrived);
+            let length = room.len().min(missing);
+            let filled = fill(&mut room[..length]);
+            self.arrived += filled;
+            let status = spool.advance(&mut self.sink, filled);
+            self.note(status);
+            return true;
+        }
         let Some(room) = self.unfilled().filter(|room| !room.is_empty()) else { return false };
         self.arrived += fill(room);
         true
@@ -115,13 +141,14 @@ impl Landing {
         self.sink.as_bytes()?.get_mut(self.arrived..end)
     }
 
-    /// The same part, for a peer to write. That access must end before the landing does.
-    #[allow(unsafe_code)]
-    pub(crate) fn window(&mut self) -> Option<uct::Window> {
-        // SAFETY: the buffer is ours until the request completes.
-        self.unfilled().map(|room| unsafe {
-            uct::Window::new(room.as_mut_ptr().expose_provenance(), room.len())
-        })
+    /// The same part in any memory, for a peer or a device to write.
+    pub(crate) fn loan(&self) -> Option<uct::Loan> {
+        let end = self.end.min(self.sink.length());
+        self.sink.loan().map(|all| all.part(self.arrived.min(end)..end))
+    }
+
+    pub(crate) fn sink(&self) -> &Sink {
+        &self.sink
     }
 
     /// The missing bytes have been written by the peer.
@@ -150,7 +177,10 @@ impl Landing {
     }
 
     /// Ends the use of the buffer, for a receive that has one more thing to do.
-    pub(crate) fn into_completion(self) -> (Request, Outcome) {
+    pub(crate) fn into_completion(mut self) -> (Request, Outcome) {
+        if let Some(status) = self.spool.take().map(|mut spool| spool.drain(&mut self.sink)) {
+            self.note(status);
+        }
         drop(self.sink);
         (self.request, self.outcome)
     }

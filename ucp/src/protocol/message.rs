@@ -166,6 +166,7 @@ impl Message {
             (Delivery::Rendezvous | Delivery::Synchronous, _) => return Scheme::Rendezvous,
             (Delivery::Eager, _) => &plan.eager,
             (Delivery::Any, Some(_)) => &plan.contiguous,
+            (Delivery::Any, None) if self.source.devices().is_some() => &plan.device,
             (Delivery::Any, None) => &plan.scattered,
         };
         table.choose(self.source.length())

@@ -12,6 +12,7 @@ mod landing;
 mod message;
 mod rendezvous;
 mod select;
+mod spool;
 
 pub(crate) use assembly::{Arrival, Assembly};
 pub(crate) use flow::{Allowance, Intake};
@@ -20,7 +21,7 @@ use fragments::Step;
 pub(crate) use landing::{Landing, Receive};
 pub use message::Delivery;
 pub(crate) use message::Envelope;
-pub(crate) use rendezvous::{ClaimTable, Offered, OnNeed, OpenOffer};
+pub(crate) use rendezvous::{ClaimTable, Delivered, Fetched, Offered, OnNeed, OpenOffer, PeerPool};
 pub(crate) use select::{Plan, Scheme, Thresholds};
 use ucs::Status;
 
@@ -75,4 +76,6 @@ work! {
     Ask(crate::rma::Ask),
     GetReply(crate::rma::GetReply),
     Barrier(crate::rma::Barrier),
+    LateAtomic(crate::rma::LateAtomic),
+    Letter(crate::link::Letter),
 }

@@ -11,6 +11,8 @@ const COPY: f64 = 1.0 / ucs::copy::BANDWIDTH;
 const UNEXPECTED: f64 = COPY / 2.0;
 /// Seconds for the requests, keys and queues of one rendezvous, on both sides.
 const RENDEZVOUS_BOOKKEEPING: f64 = 400e-9;
+/// Seconds to find a registration, and to hear from the device that it is done with a loan.
+const PINNED_LOAN: f64 = 300e-9;
 /// Seconds that an emulated access is assumed to wait for its target to call progress.
 const TARGET_DELAY: f64 = 10e-6;
 
@@ -123,6 +125,8 @@ pub(crate) struct Plan {
     pub(crate) contiguous: Table,
     /// For iov and generic datatypes, which are packed.
     pub(crate) scattered: Table,
+    /// For a device's memory, where each copy takes microseconds: one message, or a pipeline.
+    pub(crate) device: Table,
     /// For bytes that need no matching, or may not wait for it.
     pub(crate) eager: Table,
 }
@@ -131,12 +135,15 @@ impl Plan {
     /// How much of a packed message the engine may need for its own head.
     pub(crate) const HEAD_ROOM: usize = 128;
 
-    pub(crate) fn new(attr: IfaceAttr, thresholds: Thresholds) -> Self {
+    /// `pins` is for a lane that sends only from registered memory, and receives into its own.
+    pub(crate) fn new(attr: IfaceAttr, pins: bool, thresholds: Thresholds) -> Self {
         let Cost { latency, overhead, bandwidth } = attr.cost;
         let (one_way, wire) = (latency + overhead, 1.0 / bandwidth);
         let can_lend = attr.capabilities.contains(Capabilities::ZCOPY);
         // Where loans exist, packing is a copy on each side that they would not make.
-        let packing = if can_lend { 2.0 * COPY } else { 0.0 };
+        let packing = if can_lend || pins { 2.0 * COPY } else { 0.0 };
+        let (lending, unpacking) = if pins { (PINNED_LOAN, COPY) } else { (0.0, 0.0) };
+        let transfers = attr.capabilities.contains(Capabilities::TRANSFERS);
         let bid = |scheme, fixed, per_byte, max_size| Bid {
             scheme,
             fixed,
@@ -152,7 +159,12 @@ impl Plan {
         let fragmented = bid(Scheme::Fragmented, one_way + overhead + 20e-9, buffered, usize::MAX);
         let zcopy = Bid {
             forced_from: if can_lend { thresholds.zcopy } else { Some(usize::MAX) },
-            ..bid(Scheme::Zcopy, one_way + overhead / 2.0, wire + UNEXPECTED, usize::MAX)
+            ..bid(
+                Scheme::Zcopy,
+                one_way + overhead / 2.0 + lending,
+                wire + unpacking + UNEXPECTED,
+                usize::MAX,
+            )
         };
         let rendezvous = |per_byte| Bid {
             forced_from: thresholds.rendezvous,
@@ -165,7 +177,15 @@ impl Plan {
                 &packed,
                 &fragmented,
                 &zcopy,
-                &rendezvous(wire),
+                &rendezvous(if transfers { wire } else { wire + unpacking }),
+            ]),
+            device: Table::lower_envelope(&[
+                &packed,
+                &fragmented,
+                &Bid {
+                    forced_from: thresholds.rendezvous.or(Some(one_message + 1)),
+                    ..rendezvous(wire)
+                },
             ]),
             scattered: Table::lower_envelope(&[&packed, &fragmented, &rendezvous(wire + packing)]),
             eager: Table::lower_envelope(&[&short, &packed, &fragmented, &zcopy]),
@@ -224,7 +244,7 @@ mod tests {
     fn a_slow_round_trip_puts_rendezvous_off() {
         use Scheme::*;
         let [memory, network] =
-            [memory(), network()].map(|lane| Plan::new(lane, Thresholds::default()));
+            [memory(), network()].map(|lane| Plan::new(lane, false, Thresholds::default()));
         assert_eq!(schemes(&memory.contiguous), [Short, Packed, Rendezvous]);
         assert_eq!(schemes(&memory.eager), [Short, Packed, Fragmented]);
         assert_eq!(schemes(&network.contiguous), [Short, Packed, Zcopy, Rendezvous]);
@@ -235,11 +255,20 @@ mod tests {
     }
 
     #[test]
+    fn a_device_that_transfers_takes_over_after_a_few_kibibytes() {
+        let abilities = Capabilities::MESSAGES | Capabilities::ZCOPY | Capabilities::TRANSFERS;
+        let plan = Plan::new(lane(abilities, 128, 600e-9, 50e-9), true, Thresholds::default());
+        let chosen = [8, 1 << 10, 128 << 10].map(|size| plan.contiguous.choose(size));
+        assert_eq!(chosen, [Scheme::Short, Scheme::Packed, Scheme::Rendezvous]);
+        assert_eq!(schemes(&plan.device), [Scheme::Packed, Scheme::Rendezvous]);
+    }
+
+    #[test]
     fn the_largest_messages_wait_for_their_receive_at_every_latency() {
         for microseconds in 1..200 {
             let mut slow = network();
             slow.cost.latency = f64::from(microseconds) * 1e-6;
-            let plan = Plan::new(slow, Thresholds::default());
+            let plan = Plan::new(slow, false, Thresholds::default());
             assert_eq!(plan.contiguous.choose(1 << 30), Scheme::Rendezvous, "{microseconds} us");
         }
     }
@@ -247,9 +276,13 @@ mod tests {
     #[test]
     fn thresholds_overrule_costs_on_both_sides() {
         let table = |zcopy, rendezvous| {
-            Plan::new(network(), Thresholds { zcopy: Some(zcopy), rendezvous: Some(rendezvous) })
-                .contiguous
-                .to_string()
+            Plan::new(
+                network(),
+                false,
+                Thresholds { zcopy: Some(zcopy), rendezvous: Some(rendezvous) },
+            )
+            .contiguous
+            .to_string()
         };
         assert_eq!(table(10, 20), "0..9 eager short, 10..19 eager zero-copy, 20..inf rendezvous");
         assert_eq!(table(10, 0), "0..inf rendezvous");
@@ -261,7 +294,7 @@ mod tests {
 
     #[test]
     fn a_lane_without_loans_never_gets_one() {
-        let plan = Plan::new(memory(), Thresholds { zcopy: Some(0), rendezvous: None });
+        let plan = Plan::new(memory(), false, Thresholds { zcopy: Some(0), rendezvous: None });
         assert!(!schemes(&plan.contiguous).contains(&Scheme::Zcopy));
     }
 }

@@ -13,11 +13,14 @@ use crate::request::Share;
 use crate::wire::{self, Frame};
 use crate::{Endpoint, Immediacy, Options, Outcome, Started, Worker};
 
-/// Holds the ordered queue until the reads before it are answered; then flushes, if it is a flush.
+/// Holds the ordered queue until the reads and transfers before it are over; then has the target
+/// confirm the emulated writes; then flushes, if it is a flush.
 pub(crate) struct Barrier {
     flush: Option<Share>,
-    /// How many writes came before it.
+    /// How many emulated writes came before it.
     writes: u64,
+    /// The last transfer before it, once its turn has come.
+    transfers: Option<u64>,
 }
 
 impl Barrier {
@@ -25,15 +28,16 @@ impl Barrier {
         self.flush.is_some()
     }
 
-    pub(super) fn fence() -> Self {
-        Self { flush: None, writes: 0 }
+    pub(super) fn confirming(writes: u64) -> Self {
+        Self { flush: None, writes, transfers: None }
     }
 }
 
 impl Protocol for Barrier {
-    fn advance(self, endpoint: &Endpoint) -> Option<Work> {
+    fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
         let rma = &endpoint.rma;
-        if rma.reads_sent.get() > 0 {
+        let transfers = *self.transfers.get_or_insert_with(|| endpoint.flush_rails());
+        if rma.reads_sent.get() > 0 || !endpoint.has_finished(transfers) {
             return Some(self.into());
         }
         if self.writes <= rma.confirmed.get() {
@@ -82,7 +86,7 @@ impl Endpoint {
     }
 
     fn join(&self, flush: Share) {
-        self.submit(Barrier { flush: Some(flush), writes: self.rma.writes.get() });
+        self.submit(Barrier { flush: Some(flush), ..Barrier::confirming(self.rma.writes.get()) });
     }
 
     /// Puts the endpoint among those that a flush of the worker looks at.

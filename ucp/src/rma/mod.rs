@@ -1,11 +1,16 @@
 //! Put, get and atomics, with fence and flush.
 //!
 //! An access is a load or a store where the memory is mapped, one call where the endpoint has a
-//! copy lane and the size is worth it, and otherwise a message that the target's worker carries
-//! out. The first two are over when they return. So only emulated accesses need ordering, and
-//! the message lane orders those, but for gets, whose memory is read a little later.
-//! All atomics are the CPU's, so those that come different ways are atomic with each other.
+//! copy lane and the size is worth it, a transfer where it has a rail, and otherwise a message that
+//! the target's worker carries out. The first two are over when they return. A rail orders its own
+//! accesses, and the message lane orders emulated ones, but for gets, whose memory is read a little
+//! later. So after a fence, an access follows the earlier ones down their one rail, or else goes
+//! down the message lane once the rails are done.
+//!
+//! The owner of the memory says whether its atomics are all the CPU's or all one device's, so those
+//! that come different ways are atomic with each other.
 
+mod direct;
 mod flush;
 mod origin;
 mod target;
@@ -13,6 +18,7 @@ mod target;
 use std::cell::Cell;
 use std::collections::VecDeque;
 
+pub(crate) use direct::{Accessed, LateAtomic};
 pub(crate) use flush::Barrier;
 pub(crate) use origin::{Ask, Put};
 pub(crate) use target::GetReply;
@@ -20,7 +26,7 @@ use ucs::{Lent, Status};
 
 use crate::request::Share;
 
-/// What an endpoint's emulated accesses still wait for.
+/// What an endpoint's accesses still wait for.
 #[derive(Default)]
 pub(crate) struct RmaState {
     /// Puts and posted atomics so far, and how many of them the target has confirmed.
@@ -29,7 +35,8 @@ pub(crate) struct RmaState {
     /// Gets and fetching atomics with no answer yet: those still queued, and those sent.
     reads_queued: Cell<u32>,
     reads_sent: Cell<u32>,
-    /// The worker's fence count at the oldest outstanding access, and at the newest.
+    direct: direct::Direct,
+    /// The worker's fence count at the oldest outstanding access, and at the newest emulated one.
     first_epoch: Cell<u64>,
     last_epoch: Cell<u64>,
     /// Flushes sent to the target, each with the count of writes that it confirms.
@@ -43,6 +50,12 @@ pub(crate) struct RmaState {
 impl RmaState {
     #[inline]
     pub(crate) fn is_outstanding(&self) -> bool {
+        self.awaits_target() || self.direct.is_outstanding()
+    }
+
+    /// Whether emulated accesses are outstanding.
+    #[inline]
+    fn awaits_target(&self) -> bool {
         self.writes.get() != self.confirmed.get()
             || self.reads_queued.get() | self.reads_sent.get() != 0
     }
@@ -66,5 +79,6 @@ impl RmaState {
 
     pub(crate) fn discard(&self) {
         drop(self.probes.with(std::mem::take));
+        self.direct.discard();
     }
 }

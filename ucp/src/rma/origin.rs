@@ -1,10 +1,12 @@
 //! The side that starts an access.
 
-use ucs::{Result, Status, bail};
+use ucs::{MemoryType, Result, Status, bail};
 use uct::{Atomic, Sent, Width};
 use zerocopy::IntoBytes;
 
 use super::Barrier;
+use super::direct::Buffer;
+use crate::link::Action;
 use crate::protocol::{Fragments, Landing, Protocol, Receive, Work};
 use crate::request::Request;
 use crate::wire::{self, Frame, Head};
@@ -51,6 +53,12 @@ impl Endpoint {
         }) {
             self.count_sent(length);
             return self.worker().finished(options, Outcome::OK);
+        }
+        if let Some(access) =
+            source.loan().and_then(|from| self.begin_over(Action::Put(from), address, key))
+        {
+            self.count_sent(length);
+            return self.conclude_over(access, Buffer::Source(source), options);
         }
         self.order_after_fence();
         let head = wire::Put { from: self.name(), region: key.region(), address };
@@ -103,6 +111,12 @@ impl Endpoint {
         }) {
             return self.worker().finished(options, Outcome::OK);
         }
+        if options.immediacy != Immediacy::Required
+            && let Some(access) =
+                sink.loan().and_then(|into| self.begin_over(Action::Get(into), address, key))
+        {
+            return self.conclude_over(access, Buffer::Sink(Some(sink)), options);
+        }
         let head = wire::Get {
             from: self.name(),
             region: key.region(),
@@ -127,7 +141,9 @@ impl Endpoint {
         if result.as_ref().is_some_and(|result| result.length() != atomic.width.bytes()) {
             bail!(INVALID_PARAM, "an atomic's result must have {} bytes", atomic.width.bytes());
         }
-        let Some(window) = key.window().filter(|_| self.may_overtake()) else {
+        let Some(window) =
+            key.window().filter(|_| key.atomic_domain().is_none() && self.may_overtake())
+        else {
             return self.atomic_unmapped(atomic, address, key, result, options);
         };
         let old = window.apply(address, atomic)?;
@@ -147,6 +163,17 @@ impl Endpoint {
     ) -> Result<Started> {
         atomic.width.check_alignment(address)?;
         self.begin_sending()?;
+        if let Some(domain) = key.atomic_domain() {
+            return self.atomic_by_device((atomic, address), (key, domain), result, options);
+        }
+        let old =
+            result.as_ref().and_then(Sink::loan).filter(|old| old.memory() == MemoryType::Host);
+        if old.is_some() == result.is_some()
+            && (result.is_none() || options.immediacy != Immediacy::Required)
+            && let Some(access) = self.begin_over(Action::Atomic(atomic, old), address, key)
+        {
+            return self.conclude_over(access, Buffer::Sink(result), options);
+        }
         let head = wire::Atomic::new(self.name(), key.region(), address, atomic);
         if let Some(result) = result {
             return self.start_read(Question::Atomic(head), result, options);
@@ -162,7 +189,7 @@ impl Endpoint {
 
     /// Whether an access may skip the message lane: not if a fence puts it after one that is there.
     #[inline]
-    fn may_overtake(&self) -> bool {
+    pub(super) fn may_overtake(&self) -> bool {
         (!self.rma.is_outstanding() || self.rma.first_epoch.get() == self.worker().epoch.get())
             && self.failure().is_none()
     }
@@ -191,8 +218,11 @@ impl Endpoint {
         let fenced = rma.last_epoch.replace(epoch) != epoch;
         if !rma.is_outstanding() {
             rma.first_epoch.set(epoch);
-        } else if fenced && rma.reads_queued.get() | rma.reads_sent.get() != 0 {
-            self.submit(Barrier::fence());
+        } else if fenced
+            && (rma.reads_queued.get() | rma.reads_sent.get() != 0
+                || rma.direct.is_outstanding() && rma.first_epoch.get() != epoch)
+        {
+            self.submit(Barrier::confirming(0));
         }
     }
 

@@ -3,11 +3,12 @@
 use std::sync::atomic::{Ordering, fence};
 
 use ucs::{Error, Result, Status};
-use uct::{Sent, Window};
+use uct::Sent;
 use zerocopy::IntoBytes;
 
 use super::origin::value_bytes;
 use crate::endpoint::Notice;
+use crate::memory::Target;
 use crate::protocol::{Plan, Protocol, Work};
 use crate::wire::{self, Frame, Head};
 use crate::{Access, Endpoint, Worker};
@@ -17,9 +18,9 @@ impl Worker {
         &self,
         region: u64,
         needed: Access,
-        work: impl FnOnce(&Window) -> Result<R>,
+        work: impl FnOnce(&Target<'_>) -> Result<R>,
     ) -> Result<R> {
-        self.context().registrations.access(region, needed, work)
+        self.context().registrations.access(region, needed, |exposed| work(&exposed.seen_by(self)?))
     }
 
     /// `bytes` are `offset` into the message's payload.
@@ -28,7 +29,7 @@ impl Worker {
         fence(Ordering::Release);
         let address = head.address.wrapping_add(offset as u64);
         if let Err(error) =
-            self.access(head.region, Access::WRITE, |window| window.put(address, bytes))
+            self.access(head.region, Access::WRITE, |target| target.put(address, bytes))
         {
             self.sender(head.from).inspect(|from| from.refuse(0, &error));
         }
@@ -36,8 +37,8 @@ impl Worker {
 
     pub(crate) fn on_get(&self, head: wire::Get) {
         let Some(from) = self.sender(head.from) else { return };
-        match self.access(head.region, Access::READ, |window| {
-            window.locate(head.address, head.length as usize)
+        match self.access(head.region, Access::READ, |target| {
+            target.check(head.address, head.length as usize)
         }) {
             Ok(_) => from.submit_reply(GetReply { asked: head, offset: 0 }),
             Err(error) => from.refuse(head.receive, &error),
@@ -47,7 +48,7 @@ impl Worker {
     pub(crate) fn on_atomic(&self, head: wire::Atomic) {
         let applied = head.operation().and_then(|atomic| {
             let old = self
-                .access(head.region, Access::all(), |window| window.apply(head.address, atomic))?;
+                .access(head.region, Access::all(), |target| target.apply(head.address, atomic))?;
             Ok((old, atomic.width))
         });
         if applied.is_ok() && head.receive == 0 {
@@ -100,11 +101,14 @@ impl Protocol for GetReply {
             let offset = self.offset;
             let size =
                 (length - offset).min((plan.attr.max_packed - Plan::HEAD_ROOM) as u64) as usize;
-            let sent = endpoint.worker().access(region, Access::READ, |window| {
+            let sent = endpoint.worker().access(region, Access::READ, |target| {
                 let head = wire::Data { receive, offset };
-                Ok(endpoint.transmit(wire::Data::ID, head.as_bytes(), &[], size, |room| {
-                    window.get(address + offset, room).map_or(0, |()| size)
-                }))
+                let mut read = Ok(());
+                let sent = endpoint.transmit(wire::Data::ID, head.as_bytes(), &[], size, |room| {
+                    read = target.get(address + offset, room);
+                    if read.is_ok() { size } else { 0 }
+                });
+                read.map(|()| sent)
             });
             match sent {
                 Ok(Sent::Full) => return Some(self.into()),

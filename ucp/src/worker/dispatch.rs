@@ -58,12 +58,18 @@ impl uct::Handler for Dispatch {
     }
 
     fn flushed(&self, cookie: u64) {
-        self.0.endpoint_at(Key::from_bits(cookie)).inspect(|endpoint| endpoint.on_lane_flushed());
+        if let Some(endpoint) = self.0.endpoint_at(Key::from_bits(cookie)) {
+            endpoint.on_lane_flushed();
+        } else if let Some(link) = self.0.links.with_cookie(cookie) {
+            link.on_flushed();
+        }
     }
 
     fn failed(&self, cookie: u64, error: Error) {
         if let Some(endpoint) = self.0.endpoint_at(Key::from_bits(cookie)) {
             endpoint.on_lane_failed(error);
+        } else if let Some(link) = self.0.links.with_cookie(cookie) {
+            link.fail(error);
         }
     }
 }
@@ -151,6 +157,21 @@ impl Worker {
             wire::Withdraw::ID => self.on_withdraw(wire::Withdraw::parse(bytes)?.0),
             wire::AskCredit::ID => self.on_ask_credit(wire::AskCredit::parse(bytes)?.0),
             wire::Credit::ID => self.on_credit(wire::Credit::parse(bytes)?.0),
+            wire::Place::ID => {
+                wire::Place::parse(bytes).map(|(head, tail)| self.on_place(head, tail))?
+            }
+            wire::Placed::ID => {
+                _ = self.with_data(wire::Placed::parse(bytes)?.0.receive, Landing::mark_whole)
+            }
+            wire::Staged::ID => self.on_staged(wire::Staged::parse(bytes)?.0)?,
+            wire::Taken::ID => self.on_taken(wire::Taken::parse(bytes)?.0),
+            wire::PairRequest::ID => wire::PairRequest::parse(bytes)
+                .and_then(|(head, tail)| self.on_pair_request(head, tail))?,
+            wire::PairAnswer::ID => wire::PairAnswer::parse(bytes)
+                .map(|(head, tail)| self.on_pair_answer(head, tail))?,
+            wire::PairProbe::ID => self.on_pair_probe(wire::PairProbe::parse(bytes)?.0),
+            wire::PairRefusal::ID => wire::PairRefusal::parse(bytes)
+                .map(|(head, tail)| self.on_pair_refusal(head, tail))?,
             _ => bail!(IO_ERROR, "there is no message of kind {id}"),
         }
         Ok(())

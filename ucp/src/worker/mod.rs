@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod lock;
+mod ports;
 mod progress;
 mod vigil;
 mod wakeup;
@@ -14,15 +15,18 @@ use std::sync::Arc;
 
 use parking_lot::ReentrantMutex;
 use ucs::{BufferPool, IntMap, Key, Lent, Result, Slab, error};
-use uct::{Capabilities, DeviceKind, Iface, IfaceParams, Pending};
+use uct::{Capabilities, Pending};
 
 pub use self::lock::Lock;
+pub(crate) use self::ports::Port;
+use self::ports::{Opened, address_of, smallest_message};
 use self::vigil::Vigil;
 use self::wakeup::Wakeup;
-use crate::address::Entry;
 use crate::connection::Switchboard;
 use crate::context::Unavailable;
-use crate::protocol::{Arrival, ClaimTable, Intake, OnNeed, OpenOffer, Plan, Receive, Thresholds};
+use crate::device::Devices;
+use crate::link::Links;
+use crate::protocol::{Arrival, Intake, OpenOffer, Plan, Receive};
 use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
 use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features, Outcome};
@@ -34,16 +38,6 @@ pub struct WorkerParams {
     pub name: Option<String>,
 }
 
-/// An open iface, with the protocol tables of the lanes that go through it.
-pub(crate) struct Port {
-    pub(crate) iface: Iface,
-    pub(crate) plan: Plan,
-    /// Lower for a cheaper transport. All the devices of one transport share a rank.
-    pub(crate) rank: usize,
-    /// For the split messages of peers that come through this iface.
-    pub(crate) claims: OnNeed<ClaimTable>,
-}
-
 pub struct Worker {
     lock: Option<ReentrantMutex<()>>,
     pub(crate) matching: Lent<Matching>,
@@ -52,7 +46,11 @@ pub struct Worker {
     /// Some list below may hold work for progress.
     has_chores: Cell<bool>,
     vigil: Vigil,
+
+    pub(crate) devices: Option<Rc<Devices>>,
     ports: Vec<Port>,
+    has_rails: bool,
+    pub(crate) links: Links,
     unopened: Vec<Unavailable>,
     pub(crate) switchboard: Switchboard,
     buffers: Rc<BufferPool>,
@@ -100,65 +98,14 @@ pub struct Worker {
     packed_address: Vec<u8>,
 }
 
-fn open_ports(context: &Context, worker: u64) -> Result<(Vec<Port>, Vec<Unavailable>)> {
-    let wakeup = context.features().contains(Features::WAKEUP);
-    let expected_endpoints = context.settings.num_eps.given().unwrap_or(0);
-    let params = IfaceParams { wakeup, worker, expected_endpoints };
-    let (mut ifaces, mut failures) = (Vec::new(), Vec::new());
-    // An address numbers its ifaces with one byte.
-    for (domain, resource) in context.resources().iter().take(u8::MAX.into()) {
-        match context.domains()[*domain].open_iface(resource, &params) {
-            Ok(iface) => ifaces.push(iface),
-            Err(error) => failures.push(Unavailable::iface(resource, error)),
-        }
-    }
-    if !ifaces.iter().any(|iface| iface.attr().capabilities.contains(Capabilities::MESSAGES)) {
-        let none = || {
-            error!(NO_DEVICE, "none of the chosen transports can carry messages")
-                .with_remedy("add one that can to UCX_TLS; `ucx_info -d` lists them with am_bcopy")
-        };
-        return Err(failures.into_iter().next().map_or_else(none, |failure| failure.error));
-    }
-    failures.iter().for_each(|failure| log::warn!("going on without {}", failure.error));
-
-    let delay = |iface: &Iface| iface.attr().cost.latency + iface.attr().cost.overhead;
-    ifaces.sort_by(|a, b| delay(a).total_cmp(&delay(b)));
-    let transports = Vec::from_iter(ifaces.iter().map(|iface| iface.resource().transport));
-    let port = |iface: Iface| {
-        let thresholds = Thresholds {
-            zcopy: context.settings.zcopy_thresh.given().map(|size| size.0),
-            rendezvous: context.settings.rndv_thresh.over(iface.resource().kind),
-        };
-        let rank =
-            transports.iter().take_while(|name| **name != iface.resource().transport).count();
-        Port { plan: Plan::new(*iface.attr(), thresholds), rank, claims: OnceCell::new(), iface }
-    };
-    Ok((ifaces.into_iter().map(port).collect(), failures))
-}
-
-fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address {
-    let wanted = |(port, _): &(&Port, u8)| {
-        !network_only || port.iface.resource().kind == DeviceKind::Network
-    };
-    let ifaces = ports.iter().zip(0..).filter(wanted);
-    let own = Vec::from_iter(
-        ifaces.map(|(port, number)| (port.iface.resource(), number, port.iface.address())),
-    );
-    let entries = own.iter().map(|(resource, number, bytes)| Entry {
-        name: resource.transport.as_str(),
-        number: *number,
-        bytes,
-    });
-    Address::new(id, entries)
-}
-
 impl Worker {
     pub fn new(context: &Arc<Context>, params: WorkerParams) -> Result<Rc<Self>> {
         let id = ucs::random::u64();
-        let (ports, unopened) = open_ports(context, id)?;
+        let Opened { ports, staging, unopened } = ports::open(context, id)?;
         let packed_address =
             address_of(id, &ports, false).with_limit(context.settings.max_unexpected.0).pack()?;
-        if packed_address.len() + Plan::HEAD_ROOM > smallest_message(&ports) {
+        if packed_address.len() + Plan::HEAD_ROOM + usize::from(u8::MAX) > smallest_message(&ports)
+        {
             return Err(error!(
                 EXCEEDS_LIMIT,
                 "{} devices make too long a worker address",
@@ -178,6 +125,10 @@ impl Worker {
             progressing: Cell::new(false),
             has_chores: Cell::new(false),
             vigil: Vigil::default(),
+
+            devices: Devices::new(staging),
+            has_rails: ports.iter().any(|port| port.can(Capabilities::TRANSFERS)),
+            links: Links::default(),
             ports,
             unopened,
             switchboard: Switchboard::default(),
@@ -220,6 +171,7 @@ impl Worker {
         self.all_endpoints().iter().for_each(|endpoint| endpoint.discard());
         self.vigil.discard();
         self.intake.discard();
+        self.links.discard();
         drop((self.scheduled.purge(), self.doomed.purge()));
         drop((self.draining.with(std::mem::take), self.probing.with(std::mem::take)));
         drop((self.offers.with(std::mem::take), self.receives.with(std::mem::take)));
@@ -297,6 +249,11 @@ impl Worker {
         all.filter(move |one| one.explains(peer_has)).map(|one| one.error.to_string())
     }
 
+    #[inline]
+    pub(crate) fn has_rails(&self) -> bool {
+        self.has_rails
+    }
+
     pub(crate) fn ports(&self) -> &[Port] {
         &self.ports
     }
@@ -305,10 +262,4 @@ impl Worker {
     pub(crate) fn port(&self, index: usize) -> &Port {
         &self.ports[index]
     }
-}
-
-fn smallest_message(ports: &[Port]) -> usize {
-    let carriers = ports.iter().map(|port| port.iface.attr());
-    let carriers = carriers.filter(|attr| attr.capabilities.contains(Capabilities::MESSAGES));
-    carriers.map(|attr| attr.max_packed).min().unwrap_or(0)
 }

@@ -50,6 +50,10 @@ impl Worker {
 
     pub(crate) fn schedule(&self, endpoint: Rc<Endpoint>) {
         self.scheduled.push(endpoint);
+        self.expect_chores();
+    }
+
+    pub(crate) fn expect_chores(&self) {
         self.has_chores.set(true);
         self.interrupt_sleep();
     }
@@ -70,7 +74,7 @@ impl Worker {
             request.complete(outcome);
             None
         });
-        count += self.help_senders();
+        count += self.help_senders() + self.links.advance();
         self.scheduled.dispatch(|endpoint| {
             count += endpoint.take_turn();
             None
@@ -81,7 +85,7 @@ impl Worker {
         if self.intake.has_askers() {
             count += self.answer_askers();
         }
-        let waits = !self.scheduled.is_empty() || self.intake.has_askers();
+        let waits = !self.scheduled.is_empty() || self.intake.has_askers() || self.links.are_busy();
         self.has_chores.set(waits || self.must_poll());
         count
     }

@@ -74,6 +74,7 @@ impl Worker {
         let now = ucs::time::coarse_now();
         if now >= next_check.get() {
             next_check.set(now.saturating_add(self.context.settings.keepalive_interval));
+            self.links.check();
             // Checking a lane runs no user code, and frees no endpoint.
             self.endpoints.with(|endpoints| {
                 let alive = endpoints.iter().filter_map(|(_, one)| one.upgrade());
@@ -92,6 +93,7 @@ impl Worker {
             || self.vigil.unreported.with(|deaths| deaths.back().is_some_and(is_fresh))
             || !self.scheduled.is_empty()
             || self.intake.has_askers()
+            || self.links.have_transfers()
             || self.offers.with(|offers| !offers.is_empty())
             || self.receives.with(|receives| !receives.is_empty())
             || self.probing.with(|probing| !probing.is_empty());

@@ -34,6 +34,14 @@ pub struct Object<Table: 'static> {
     pub(crate) table: &'static Table,
 }
 
+impl<Table> Copy for Object<Table> {}
+
+impl<Table> Clone for Object<Table> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
 /// What the host does for plugins, which have copies of their own of every static.
 #[repr(C)]
 pub struct Services {

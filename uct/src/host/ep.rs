@@ -1,22 +1,28 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::rc::Rc;
 
 use ucs::Result;
 
 use crate::abi::{Bytes, Callback, EpTable, Object, OnFault, Transfer};
 use crate::{Atomic, Loan, Sent};
 
-/// An endpoint. [`transport::Ep`](crate::transport::Ep) says what its methods do.
+/// An endpoint, which its clones share. [`transport::Ep`](crate::transport::Ep) says what its
+/// methods do.
+#[derive(Clone)]
 pub struct Ep {
     /// Copied out of the table, to save the commonest send a load.
     send_short: unsafe extern "C" fn(*mut c_void, u8, u64, Bytes) -> Sent,
     object: Object<EpTable>,
+    _owner: Rc<Owner>,
 }
+
+struct Owner(Object<EpTable>);
 
 impl Ep {
     pub(super) fn new(object: Object<EpTable>) -> Self {
-        Self { send_short: object.table.send_short, object }
+        Self { send_short: object.table.send_short, object, _owner: Rc::new(Owner(object)) }
     }
 
     #[inline]
@@ -116,9 +122,9 @@ impl Ep {
     }
 }
 
-impl Drop for Ep {
+impl Drop for Owner {
     fn drop(&mut self) {
         // SAFETY: this is the object's only owner.
-        unsafe { (self.object.table.close)(self.object.this) }
+        unsafe { (self.0.table.close)(self.0.this) }
     }
 }

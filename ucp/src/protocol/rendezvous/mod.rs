@@ -1,23 +1,30 @@
 //! Messages that wait at the sender until they have matched.
 //!
-//! The sender makes an offer, with a key if the receiver could read the message. The receiver
+//! The sender makes an offer, with keys if the receiver could read the message. The receiver
 //! chooses how it comes:
 //!
 //! - **Pushed** through the message lane, which in shared memory keeps two cores copying.
 //! - **Split**: each side copies half, straight between the two buffers.
 //! - **Read** by the receiver alone.
+//! - **Fetched** or **delivered** by a device, striped over rails.
+//! - **Staged**: pushed from a device's memory, through pinned fragments.
 //!
-//! With a key, the receiver also watches for a sender that has gone off to compute, and then reads
+//! With a key to copy by, the receiver also watches for a sender that has gone off to compute, and then reads
 //! the rest itself, from the far end. Bytes that are both pushed and read are the same bytes, so
 //! only a split needs the two sides to agree. The sender of an offer with a key waits for its release.
 
 mod claim;
+mod direct;
+mod grant;
 mod receiver;
 mod sender;
 mod split;
+mod staging;
 
 pub(crate) use claim::ClaimTable;
+pub(crate) use direct::{Delivered, Fetched};
 pub(crate) use receiver::{Offered, Rendezvous};
 pub(super) use sender::offer;
 pub(crate) use sender::{Assist, OpenOffer, Push};
 pub(crate) use split::OnNeed;
+pub(crate) use staging::PeerPool;

@@ -2,14 +2,17 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ucs::growth::Room;
-use ucs::{Key, Result, Status};
+use ucs::{Key, MemoryType, Result, Status};
 
+use super::direct::{self, Fetched};
+use super::grant::Grants;
 use super::split::{Split, Turn};
+use super::staging::PeerPool;
 use crate::context::RendezvousScheme;
 use crate::endpoint::{CopyLane, Notice};
 use crate::protocol::fragments::stalled_datatype;
 use crate::protocol::{Landing, Receive};
-use crate::wire::{self, Frame, Offer};
+use crate::wire::{self, Frame, Grant, Offer};
 use crate::{Bytes, Endpoint, Worker};
 
 /// A sender that is in progress delivers a fragment well within this time.
@@ -19,49 +22,53 @@ const READ_CHUNK: usize = 256 << 10;
 
 /// An offer that the receiver has not answered yet.
 pub(crate) struct Offered {
-    endpoint: Rc<Endpoint>,
-    offer: u64,
+    answer: Answer,
     length: usize,
     tail: Tail,
-    /// How many times the sender had aborted when it made the offer.
-    era: u32,
 }
 
 enum Tail {
-    None,
     Payload(Bytes),
-    Key(Readable),
+    Grants(Remote),
+    None { memory: MemoryType },
 }
 
-pub(super) struct Readable {
-    key: Bytes,
+/// The sender's buffer, and the ways to it.
+pub(super) struct Remote {
+    grants: Bytes,
     address: u64,
-    port: u32,
+    memory: MemoryType,
 }
 
-impl Readable {
+impl Remote {
     pub(super) fn read(&self, lane: &CopyLane, room: &mut [u8], offset: usize) -> Result<()> {
-        lane.ep.read(room, self.address.wrapping_add(offset as u64), &self.key)
+        let key = Grant::find(&self.grants, Grant::COPY).map_or(&[][..], |grant| grant.key);
+        lane.ep.read(room, self.address.wrapping_add(offset as u64), key)
     }
+}
+
+/// Whom to answer about an offer.
+pub(super) struct Answer {
+    pub(super) endpoint: Rc<Endpoint>,
+    offer: u64,
+    /// How many times the sender had aborted when it made the offer.
+    era: u32,
+    /// The sender has granted something, and waits to hear that we are done with it.
+    must_release: bool,
 }
 
 impl Offered {
     pub(crate) fn new(endpoint: Rc<Endpoint>, head: &Offer, tail: &[u8]) -> Result<Self> {
         let copy = || endpoint.worker().copy_of(tail);
-        let tail = match head.tail {
-            Offer::PAYLOAD_FOLLOWS => Tail::Payload(copy()?),
-            Offer::KEY_FOLLOWS => {
-                Tail::Key(Readable { key: copy()?, address: head.address, port: head.port })
-            }
-            _ => Tail::None,
+        let memory = MemoryType::from_number(head.memory).unwrap_or_default();
+        let tail = match tail {
+            _ if head.has_payload != 0 => Tail::Payload(copy()?),
+            [] => Tail::None { memory },
+            _ => Tail::Grants(Remote { grants: copy()?, address: head.address, memory }),
         };
-        Ok(Self {
-            era: endpoint.peer_era(),
-            endpoint,
-            offer: head.offer,
-            length: head.length as usize,
-            tail,
-        })
+        let must_release = matches!(tail, Tail::Grants(_));
+        let answer = Answer { era: endpoint.peer_era(), endpoint, offer: head.offer, must_release };
+        Ok(Self { answer, length: head.length as usize, tail })
     }
 
     pub(crate) fn length(&self) -> usize {
@@ -75,16 +82,17 @@ impl Offered {
 
     /// Whether it is this offer of the peer endpoint with the name `from`.
     pub(crate) fn is(&self, from: u64, offer: u64) -> bool {
-        self.offer == offer && self.endpoint.peer_name() == from
+        self.answer.offer == offer && self.answer.endpoint.peer_name() == from
     }
 
     pub(crate) fn worker(&self) -> &Worker {
-        self.endpoint.worker()
+        self.answer.endpoint.worker()
     }
 
     /// Completes the sender's request with `status`, and takes none of the data.
     pub(crate) fn decline(self, status: Status) {
-        self.endpoint.notify(wire::Release { offer: self.offer, status: status.into() });
+        let Answer { endpoint, offer, .. } = self.answer;
+        endpoint.notify(wire::Release { offer, status: status.into() });
     }
 
     pub(crate) fn accept(self, mut landing: Landing) {
@@ -95,38 +103,104 @@ impl Offered {
             self.decline(error.status());
             return landing.fail(error.status());
         }
-        let Self { endpoint, offer, tail, era, length } = self;
+        let Self { answer, length, tail } = self;
         let wanted = landing.want_only_what_fits();
-        let readable = match tail {
+        let (remote, memory) = match tail {
             Tail::Payload(payload) => {
                 landing.append(&payload);
                 if payload.len() < length {
                     landing.note(stalled_datatype());
                 }
-                return release(&endpoint, offer, landing);
+                return answer.release(landing);
             }
-            Tail::Key(readable) => Some(readable),
-            Tail::None => None,
+            Tail::Grants(remote @ Remote { memory, .. }) => (Some(remote), memory),
+            Tail::None { memory } => (None, memory),
         };
-        if let Some(status) =
-            endpoint.failure().or((era != endpoint.peer_era()).then_some(Status::CANCELED))
-        {
-            return landing.fail(status);
+        match answer.void() {
+            Some(status) => landing.fail(status),
+            None if wanted == 0 => answer.release(landing),
+            None => answer.choose_way(remote, memory, landing),
         }
-        if wanted == 0 {
-            return release(&endpoint, offer, landing);
-        }
+    }
+}
 
-        let (worker, must_release) = (endpoint.worker(), readable.is_some());
-        let way = Way::choose(&endpoint, readable, &mut landing);
+impl Answer {
+    /// Why the offer no longer stands.
+    pub(super) fn void(&self) -> Option<Status> {
+        let was_aborted = self.era != self.endpoint.peer_era();
+        self.endpoint.failure().or(was_aborted.then_some(Status::CANCELED))
+    }
+
+    pub(super) fn release(self, landing: Landing) {
+        release(&self.endpoint, self.offer, landing);
+    }
+
+    pub(super) fn ask_for_push(self, landing: Landing) {
+        self.open(Way::Pushed(None), landing);
+    }
+
+    /// For a message in the sender's `memory`.
+    fn choose_way(self, remote: Option<Remote>, memory: MemoryType, mut landing: Landing) {
+        let Some(remote) = remote else {
+            return self.open_unread(None, memory, landing);
+        };
+        let copy =
+            Grant::find(&remote.grants, Grant::COPY).filter(|_| landing.unfilled().is_some());
+        let lane = copy
+            .and_then(|copy| self.endpoint.copy_lane().filter(|lane| lane.peer_port == copy.port));
+        if let Some(lane) = lane {
+            let way = Way::by_copying(&self.endpoint, &lane, remote, &landing);
+            return self.open(way, landing);
+        }
+        if let Some((answer, landing)) =
+            Fetched::start(self, landing, remote.address, &remote.grants)
+        {
+            answer.open_unread(Some(&remote.grants), remote.memory, landing);
+        }
+    }
+
+    /// For a message that we cannot read, and that the sender has to move.
+    fn open_unread(self, grants: Option<&[u8]>, memory: MemoryType, landing: Landing) {
+        let (endpoint, devices) = (&self.endpoint, landing.sink().devices());
+        let pool = grants.and_then(|grants| Grant::find(grants, Grant::POOL));
+        let scheme = endpoint.worker().context().settings.rndv_scheme;
+        let wants_delivery = match scheme {
+            RendezvousScheme::Write => true,
+            RendezvousScheme::Push => false,
+            _ => memory == MemoryType::Host && devices.is_some(),
+        };
+        let mut own = Grants::default();
+        if let Some(buffer) = landing.loan().filter(|_| wants_delivery) {
+            own.add_rails(endpoint, buffer);
+        }
+        let way = match pool {
+            _ if !own.is_empty() => Way::Delivered(Box::new(own)),
+            Some(pool) => (endpoint.map_peer_pool(pool.key, devices.map(|devices| &**devices)))
+                .map_or(Way::Pushed(None), Way::Staged),
+            None => Way::Pushed(None),
+        };
+        self.open(way, landing);
+    }
+
+    /// Lists the receive, and tells the sender what `way` needs of it.
+    fn open(self, way: Way, mut landing: Landing) {
+        let Self { endpoint, offer, must_release, .. } = self;
+        let worker = endpoint.worker();
         let key = worker.receives.with(|receives| receives.vacant_key());
-        let accept = wire::Accept { offer, receive: key.to_bits(), length: wanted as u64 };
+        let (length, mapped) =
+            (landing.want_only_what_fits() as u64, matches!(way, Way::Staged(_)).into());
+        let accept = wire::Accept { offer, receive: key.to_bits(), length, mapped };
         let (pushed, watched) = match &way {
-            Way::Pushed(readable) => (true, readable.is_some()),
+            Way::Pushed(remote) => (true, remote.is_some()),
+            Way::Staged(_) => (true, false),
             Way::Read(_) => (false, true),
             Way::Split(split) => {
                 split.invite(&endpoint, accept);
                 (false, true)
+            }
+            Way::Delivered(grants) => {
+                let buffer = landing.loan().map_or(0, |buffer| buffer.address() as u64);
+                (!direct::invite(&endpoint, accept, buffer, grants), false)
             }
         };
         let rendezvous = Some(Rendezvous { offer, must_release, way });
@@ -143,27 +217,27 @@ impl Offered {
 
 enum Way {
     /// With the means to read what the sender is slow to push.
-    Pushed(Option<Readable>),
-    Read(Readable),
+    Pushed(Option<Remote>),
+    Staged(Rc<PeerPool>),
+    Read(Remote),
     Split(Split),
+    Delivered(Box<Grants>),
 }
 
 impl Way {
-    fn choose(endpoint: &Endpoint, readable: Option<Readable>, landing: &mut Landing) -> Self {
-        let Some((from, length)) = readable.zip(landing.unfilled().map(|room| room.len())) else {
-            return Self::Pushed(None);
-        };
-        let Some(lane) = endpoint.copy_lane().filter(|lane| u32::from(lane.peer_port) == from.port)
-        else {
-            return Self::Pushed(None);
-        };
+    fn by_copying(
+        endpoint: &Endpoint,
+        lane: &Rc<CopyLane>,
+        from: Remote,
+        landing: &Landing,
+    ) -> Self {
         // Reading from our own worker is one plain copy.
         let is_loopback = Some(lane.port) == endpoint.port();
         if is_loopback || endpoint.worker().context().settings.rndv_scheme == RendezvousScheme::Read
         {
             Self::Read(from)
-        } else if length >= lane.split_from {
-            Split::open(endpoint, &lane, from, landing).map_or_else(Self::Read, Self::Split)
+        } else if landing.loan().is_some_and(|missing| missing.length() >= lane.split_from) {
+            Split::open(endpoint, lane, from, landing).map_or_else(Self::Read, Self::Split)
         } else {
             Self::Pushed(Some(from))
         }
@@ -184,6 +258,13 @@ pub(crate) struct Rendezvous {
 }
 
 impl Rendezvous {
+    pub(super) fn pool(&self) -> Option<&PeerPool> {
+        match &self.way {
+            Way::Staged(pool) => Some(pool),
+            _ => None,
+        }
+    }
+
     pub(crate) fn finish(self, endpoint: &Endpoint, landing: Landing) {
         drop(self.way);
         if self.must_release { release(endpoint, self.offer, landing) } else { landing.complete() }
@@ -205,7 +286,7 @@ impl Receive {
         };
         let sender_is_idle = || endpoint.silence(Instant::now()) >= PATIENCE;
         let read = match &mut rendezvous.way {
-            Way::Pushed(None) => return Watch::Left,
+            Way::Pushed(None) | Way::Staged(_) | Way::Delivered(_) => return Watch::Left,
             Way::Pushed(Some(_)) if !sender_is_idle() => return Watch::Waited,
             Way::Pushed(Some(from)) | Way::Read(from) => endpoint.copy_lane().map(|lane| {
                 landing
@@ -239,6 +320,7 @@ impl Receive {
                 offer: rendezvous.offer,
                 receive: key.to_bits(),
                 length,
+                mapped: 0,
             });
         }
         Watch::Left

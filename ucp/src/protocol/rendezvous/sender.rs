@@ -1,24 +1,31 @@
 use std::rc::Rc;
 
 use ucs::growth::Room;
-use ucs::{Key, Status};
-use uct::{Region, Sent};
+use ucs::{Key, MemoryType, Status};
+use uct::{Loan, Sent};
 use zerocopy::IntoBytes;
 
+use super::grant::Grants;
 use super::split::Help;
+use super::staging::Staging;
 use crate::context::RendezvousScheme;
 use crate::protocol::message::Message;
 use crate::protocol::{Delivery, Fragments, Plan, Protocol, Step, Work};
 use crate::request::Request;
 use crate::wire::{self, Frame, Head, Offer};
-use crate::{Endpoint, Worker};
+use crate::{Endpoint, Outcome, Source, Worker};
+
+/// Below this, two copies through shared memory beat one between devices, for which two processes
+/// on one GPU take turns of over 100 µs.
+const STAGED_BELOW: usize = 128 << 10;
 
 /// A message that has been offered.
 pub(crate) struct OpenOffer {
     pub(crate) endpoint: Rc<Endpoint>,
+    staging: Option<Box<Staging>>,
     fragments: Fragments,
-    /// Lets the receiver read the message, and so makes us wait for its release.
-    registration: Option<Region>,
+    /// Any lets the receiver read the message, and so makes us wait for its release.
+    grants: Grants,
     request: Request,
 }
 
@@ -27,20 +34,55 @@ impl OpenOffer {
         self.request.has_handle(handle)
     }
 
+    pub(super) fn loan(&self) -> Option<Loan> {
+        self.fragments.loan()
+    }
+
+    /// Ends the use of the buffer.
+    pub(super) fn into_request(self) -> Request {
+        drop((self.grants, self.fragments));
+        self.request
+    }
+
     fn complete(self, status: Status) {
-        drop(self.registration);
-        self.fragments.complete(&self.endpoint, self.request, status);
+        let Self { endpoint, staging, fragments, grants, request } = self;
+        drop(grants);
+        let Some(staging) = staging else { return fragments.complete(&endpoint, request, status) };
+        staging.end(&endpoint, status);
+        drop(fragments);
+        endpoint.complete_after(Sent::Queued, request, Outcome::of(status));
+    }
+
+    fn push(&mut self, accept: &wire::Accept) -> Step {
+        let Self { endpoint, staging, fragments, grants, .. } = self;
+        if let Some((devices, message)) = fragments.source().devices().zip(fragments.loan()) {
+            let mapped = || grants.pool.clone().filter(|_| accept.mapped != 0);
+            let staging = staging.get_or_insert_with(|| Staging::new(devices, message, mapped()));
+            return staging.pump(endpoint, accept);
+        }
+        let receive = accept.receive;
+        fragments.pump(endpoint, &[], |later| {
+            Frame::new(wire::Data { receive, offset: later.unwrap_or(0) as u64 })
+        })
     }
 }
 
-/// The registration that lets the peer read the message, and our number for the iface it is for.
-fn register(message: &Message, endpoint: &Endpoint) -> Option<(Region, u32)> {
-    let may_read = endpoint.worker().context().settings.rndv_scheme != RendezvousScheme::Push;
-    let window = message.source.window().filter(|window| may_read && window.length() > 0)?;
-    let lane = endpoint.copy_lane()?;
-    let domain = endpoint.worker().port(lane.port).iface.domain();
-    let registered = domain.register(&window).inspect_err(|error| log::debug!("{error}"));
-    Some((registered.ok()?, lane.port as u32))
+/// Each way in which the peer could read the message.
+fn grant(source: &Source, endpoint: &Endpoint) -> Grants {
+    let mut grants = Grants::default();
+    let Some(message) = source.loan().filter(|message| message.length() > 0) else { return grants };
+    if let Some((devices, domain)) = source.devices().zip(endpoint.shared_domain()) {
+        grants.pool = devices.pool(Some(domain));
+    }
+    let scheme = endpoint.worker().context().settings.rndv_scheme;
+    let is_better_staged = grants.pool.is_some() && message.length() < STAGED_BELOW;
+    if scheme == RendezvousScheme::Read || scheme == RendezvousScheme::Auto && !is_better_staged {
+        if message.memory() == MemoryType::Host {
+            grants.add_copy_lane(endpoint, message);
+        }
+        grants.add_rails(endpoint, message);
+    }
+    grants
 }
 
 pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> Option<Work> {
@@ -54,37 +96,23 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
     let enclose = message.delivery == Delivery::Synchronous
         && message.fits_one_message(plan)
         && plan.scattered.choose(length) != crate::protocol::Scheme::Rendezvous;
-    let registered = if enclose { None } else { register(&message, endpoint) };
-    let (tail, tail_length) = match &registered {
-        Some((region, _)) => (Offer::KEY_FOLLOWS, region.key().as_bytes().len()),
-        None if enclose => (Offer::PAYLOAD_FOLLOWS, length),
-        None => (Offer::NO_TAIL, 0),
-    };
+    let grants = if enclose { Grants::default() } else { grant(&message.source, endpoint) };
     let key = offers.with(|offers| offers.insert(None));
+    let whole = message.source.loan();
     let head = Offer {
         from: endpoint.name(),
         length: length as u64,
         subject: message.subject,
         offer: key.to_bits(),
-        address: registered.as_ref().map_or(0, |(region, _)| region.info().owner_address),
-        port: registered.as_ref().map_or(0, |(_, port)| *port),
-        tail,
+        address: whole.filter(|_| !grants.is_empty()).map_or(0, |whole| whole.address() as u64),
+        memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u32,
+        has_payload: enclose.into(),
     };
     let header = message.header.as_ref().map_or(&[][..], |header| header);
-    let sent =
-        endpoint.transmit(
-            Offer::ID,
-            head.as_bytes(),
-            header,
-            tail_length,
-            |room| match &registered {
-                Some((region, _)) => {
-                    room.copy_from_slice(region.key().as_bytes());
-                    room.len()
-                }
-                None => message.source.read_fully(0, room),
-            },
-        );
+    let tail_length = if enclose { length } else { grants.packed_length() };
+    let sent = endpoint.transmit(Offer::ID, head.as_bytes(), header, tail_length, |room| {
+        if enclose { message.source.read_fully(0, room) } else { grants.pack(room) }
+    });
     if sent == Sent::Full {
         offers.with(|offers| offers.remove(key));
         return Some(message.into());
@@ -93,7 +121,8 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
     let open = OpenOffer {
         endpoint: endpoint.share(),
         fragments: Fragments::new(message.source),
-        registration: registered.map(|(region, _)| region),
+        staging: None,
+        grants,
         request: message.request,
     };
     endpoint.worker().put_back_offer(key, open);
@@ -102,23 +131,34 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
 
 impl Worker {
     /// An offer leaves its place while it is pushed, because packing runs user code.
-    fn take_offer(&self, key: Key) -> Option<OpenOffer> {
+    pub(super) fn take_offer(&self, key: Key) -> Option<OpenOffer> {
         self.offers.with(|offers| offers.get_mut(key)?.take())
     }
 
-    fn put_back_offer(&self, key: Key, offer: OpenOffer) {
+    pub(super) fn put_back_offer(&self, key: Key, offer: OpenOffer) {
         self.offers.with(|offers| offers.get_mut(key).map(|place| *place = Some(offer)));
     }
 
-    pub(crate) fn on_accept(&self, wire::Accept { offer, receive, length }: wire::Accept) {
-        let offer = Key::from_bits(offer);
+    pub(crate) fn on_accept(&self, accept: wire::Accept) {
+        let offer = Key::from_bits(accept.offer);
         // An offer that is gone was aborted, and the goodbye that says so is on its way.
         let endpoint = self.offers.with(|offers| {
             let open = offers.get_mut(offer)?.as_mut()?;
-            open.fragments.stop_at(length as usize);
+            open.fragments.stop_at(accept.length as usize);
             Some(Rc::clone(&open.endpoint))
         });
-        endpoint.inspect(|endpoint| endpoint.submit_reply(Push { offer, receive }));
+        endpoint.inspect(|endpoint| endpoint.submit_reply(Push(accept)));
+    }
+
+    pub(crate) fn on_taken(&self, wire::Taken { offer }: wire::Taken) {
+        self.offers.with(|offers| {
+            offers
+                .get_mut(Key::from_bits(offer))?
+                .as_mut()?
+                .staging
+                .as_mut()
+                .map(|staging| staging.take_back_oldest())
+        });
     }
 
     pub(crate) fn on_invite(&self, invite: &wire::Invite, keys: &[u8]) {
@@ -157,28 +197,23 @@ impl Worker {
 }
 
 /// Sends an accepted offer's data, unless the offer is released first.
-pub(crate) struct Push {
-    offer: Key,
-    receive: u64,
-}
+pub(crate) struct Push(wire::Accept);
 
 impl Protocol for Push {
     fn advance(self, endpoint: &Endpoint) -> Option<Work> {
-        let (worker, receive) = (endpoint.worker(), self.receive);
-        let mut offer = worker.take_offer(self.offer)?;
-        let head = |later: Option<usize>| {
-            Frame::new(wire::Data { receive, offset: later.unwrap_or(0) as u64 })
-        };
-        let step = offer.fragments.pump(endpoint, &[], head);
-        let awaits_release = offer.registration.is_some();
-        worker.put_back_offer(self.offer, offer);
+        let (worker, key, receive) =
+            (endpoint.worker(), Key::from_bits(self.0.offer), self.0.receive);
+        let mut offer = worker.take_offer(key)?;
+        let step = offer.push(&self.0);
+        let awaits_release = !offer.grants.is_empty();
+        worker.put_back_offer(key, offer);
         match step {
             Step::Unfinished => return Some(self.into()),
             Step::Finished if awaits_release => {}
-            Step::Finished => worker.close_offer(self.offer, Status::OK),
+            Step::Finished => worker.close_offer(key, Status::OK),
             Step::Failed(status) => {
                 endpoint.notify(wire::Refuse { receive, status: status.into() });
-                worker.close_offer(self.offer, status);
+                worker.close_offer(key, status);
             }
         }
         None

@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use ucs::Result;
-use uct::{Domain, PackedKey, Region};
+use uct::{PackedKey, Region};
 
 use super::claim::{ClaimTable, Claims, State};
-use super::receiver::Readable;
+use super::receiver::Remote;
 use crate::Endpoint;
 use crate::endpoint::CopyLane;
+use crate::memory::Registration;
 use crate::protocol::{Fragments, Landing};
 use crate::wire::{self, Head};
 use zerocopy::IntoBytes;
@@ -22,19 +23,14 @@ fn on_need<T>(cell: &OnNeed<T>, make: impl FnOnce() -> Result<T>) -> Option<Rc<T
     cell.get_or_init(|| make().inspect_err(log).ok().map(Rc::new)).clone()
 }
 
-/// The domain of the message lane, if the two sides can share memory through it.
-fn shared_domain(endpoint: &Endpoint) -> Option<&Domain> {
-    let domain = endpoint.worker().port(endpoint.port()?).iface.domain();
-    domain.attr().shares_segments().then_some(domain)
-}
-
 /// The receiver's side. Dropping it ends the sender's access to the buffer.
 pub(super) struct Split {
     claims: Claims,
     table: Rc<ClaimTable>,
     lane: Rc<CopyLane>,
-    from: Readable,
-    buffer: Region,
+    from: Remote,
+    /// Where the buffer is, and what lets the sender write it.
+    buffer: (u64, Registration),
     last_seen: Option<State>,
 }
 
@@ -52,16 +48,16 @@ impl Split {
     pub(super) fn open(
         endpoint: &Endpoint,
         lane: &Rc<CopyLane>,
-        from: Readable,
-        landing: &mut Landing,
-    ) -> Result<Self, Readable> {
+        from: Remote,
+        landing: &Landing,
+    ) -> Result<Self, Remote> {
         let worker = endpoint.worker();
-        let mut prepare = || {
-            let domain = shared_domain(endpoint)?;
+        let prepare = || {
+            let domain = endpoint.shared_domain()?;
             let table = on_need(&worker.port(endpoint.port()?).claims, || ClaimTable::new(domain))?;
-            let window = landing.window()?;
-            let buffer = worker.port(lane.port).iface.domain().register(&window).ok()?;
-            Some((table.open(window.length())?, table, buffer))
+            let loan = landing.loan()?;
+            let buffer = (loan.address() as u64, worker.expose(worker.port(lane.port), loan)?);
+            Some((table.open(loan.length())?, table, buffer))
         };
         match prepare() {
             Some((claims, table, buffer)) => {
@@ -73,10 +69,10 @@ impl Split {
 
     /// Asks the sender to help. If there is no room to ask, we copy alone.
     pub(super) fn invite(&self, endpoint: &Endpoint, accept: wire::Accept) {
-        let keys = [self.buffer.key().as_bytes(), self.table.region.key().as_bytes()];
+        let keys = [self.buffer.1.key().as_bytes(), self.table.region.key().as_bytes()];
         let head = wire::Invite {
             accept,
-            buffer: self.buffer.info().owner_address,
+            buffer: self.buffer.0,
             word: self.claims.address,
             serial: self.claims.serial,
             port: self.lane.port as u32,
@@ -145,7 +141,7 @@ impl Help {
     pub(super) fn new(endpoint: &Endpoint, invite: &wire::Invite, keys: &[u8]) -> Option<Self> {
         endpoint.copy_lane().filter(|lane| u32::from(lane.peer_port) == invite.port)?;
         let (key, table_key) = keys.split_at_checked(invite.key_length as usize)?;
-        let domain = shared_domain(endpoint)?;
+        let domain = endpoint.shared_domain()?;
         let table = on_need(&endpoint.peer_claims, || domain.attach(table_key))?;
         let claims = Claims {
             address: invite.word,
@@ -157,7 +153,7 @@ impl Help {
 
     /// Writes one claim, and returns whether there may be another.
     pub(super) fn take_turn(&self, endpoint: &Endpoint, message: &Fragments) -> bool {
-        let Some((lane, bytes)) = endpoint.copy_lane().zip(message.as_bytes()) else {
+        let Some((lane, bytes)) = endpoint.copy_lane().zip(message.source().as_bytes()) else {
             return false;
         };
         let Some(bytes) = bytes.get(..self.claims.length) else { return false };

@@ -3,12 +3,18 @@
 //! A generic datatype is user code: it runs when a buffer is made, copied or dropped.
 #![allow(unsafe_code)]
 
+mod device;
+
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use ucs::{Result, Status, error};
-use uct::{Loan, Window};
+use ucs::{MemoryType, Result, Status, error};
+use uct::Loan;
+
+use self::device::OnDevice;
+use crate::device::Devices;
 
 /// Laid out as `ucp_dt_iov_t`.
 #[repr(C)]
@@ -56,6 +62,7 @@ enum Shape {
         offset: usize,
     },
     Generic(Arc<Generic>),
+    Device(Box<OnDevice>),
 }
 
 impl Buffer {
@@ -96,6 +103,28 @@ impl Buffer {
     fn bytes(&self) -> Option<*mut [u8]> {
         matches!(self.shape, Shape::Contiguous)
             .then(|| std::ptr::slice_from_raw_parts_mut(self.start, self.length))
+    }
+
+    /// All of a contiguous buffer, in any memory.
+    #[inline]
+    fn loan(&self) -> Option<Loan> {
+        let (address, memory) = match &self.shape {
+            Shape::Contiguous => (self.start.expose_provenance(), MemoryType::Host),
+            Shape::Device(device) => device.extent()?,
+            _ => return None,
+        };
+        // SAFETY: the constructor's promise holds until the request completes, and the engine
+        // completes a request only after its loans and registrations have ended.
+        Some(unsafe { Loan::from_raw(address, self.length, memory) })
+    }
+
+    /// What copies it, if it is a device's.
+    #[inline]
+    fn devices(&self) -> Option<&Rc<Devices>> {
+        match &self.shape {
+            Shape::Device(device) => Some(&device.devices),
+            _ => None,
+        }
     }
 
     /// Calls `visit(memory, bytes done, bytes here)` for each stretch of an iov in the range.
@@ -181,21 +210,18 @@ impl Source {
         self.0.bytes().map(|bytes| unsafe { &*bytes })
     }
 
-    /// The engine completes a request only after a flush has ended its loans.
-    pub(crate) fn loan(&self, offset: usize, length: usize) -> Option<Loan> {
-        // SAFETY: the constructor's promise holds until the request completes.
-        self.as_bytes().map(|bytes| unsafe { Loan::new(&bytes[offset..offset + length]) })
+    #[inline]
+    pub(crate) fn loan(&self) -> Option<Loan> {
+        self.0.loan()
     }
 
-    /// The engine ends a registration before it completes the request.
-    pub(crate) fn window(&self) -> Option<Window> {
-        // SAFETY: as in `loan`.
-        self.as_bytes()
-            .map(|bytes| unsafe { Window::new(bytes.as_ptr().expose_provenance(), bytes.len()) })
+    #[inline]
+    pub(crate) fn devices(&self) -> Option<&Rc<Devices>> {
+        self.0.devices()
     }
 
     /// Copies from `offset` on, and returns how much. Only a generic datatype may stop short of
-    /// filling `room`, to end on a whole element.
+    /// filling `room`, to end on a whole element. A device's copy that fails gives nothing.
     #[inline]
     pub(crate) fn read(&mut self, offset: usize, room: &mut [u8]) -> usize {
         if let Some(bytes) = self.as_bytes() {
@@ -209,7 +235,8 @@ impl Source {
         let (into, length) = (room.as_mut_ptr(), room.len());
         // SAFETY: by the constructor's promise.
         unsafe {
-            match &self.0.shape {
+            match &mut self.0.shape {
+                Shape::Device(device) => device.read(offset, room).map_or(0, |()| length),
                 Shape::Generic(..) if length == 0 => 0,
                 Shape::Generic(datatype) => datatype.ops.pack.map_or(0, |pack| {
                     pack(self.0.start.cast(), offset, into.cast(), length).min(length)
@@ -276,6 +303,16 @@ impl Sink {
         self.0.length
     }
 
+    #[inline]
+    pub(crate) fn loan(&self) -> Option<Loan> {
+        self.0.loan()
+    }
+
+    #[inline]
+    pub(crate) fn devices(&self) -> Option<&Rc<Devices>> {
+        self.0.devices()
+    }
+
     pub(crate) fn is_generic(&self) -> bool {
         matches!(self.0.shape, Shape::Generic(..))
     }
@@ -296,7 +333,7 @@ impl Sink {
         true
     }
 
-    /// Copies `bytes`, which must fit, to `offset`. Only a generic datatype can fail.
+    /// Copies `bytes`, which must fit, to `offset`. Only a generic datatype or a device can fail.
     #[inline(always)]
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) -> Status {
         if let Some(room) = self.as_bytes() {
@@ -310,7 +347,10 @@ impl Sink {
         let (from, length) = (bytes.as_ptr(), bytes.len());
         // SAFETY: by the constructor's promise.
         unsafe {
-            match &self.0.shape {
+            match &mut self.0.shape {
+                Shape::Device(device) => {
+                    device.write(offset, bytes).map_or_else(|error| error.status(), |()| Status::OK)
+                }
                 Shape::Generic(..) if length == 0 => Status::OK,
                 Shape::Generic(datatype) => {
                     let unpacked = datatype
