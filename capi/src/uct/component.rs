@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use ucs::config::{Config, Declaration};
 use ucs::{Result, error};
 use uct::Domain;
+use uct::cm::{self, Carriers};
 
 use super::attributes::flags_if;
 use super::types::*;
@@ -14,9 +15,6 @@ use crate::base::ucs_status_t;
 use crate::registry::registry;
 use crate::support::handle::{self, Handle};
 use crate::support::{args, boundary, masked};
-
-/// The component that offers the connection manager.
-const CONNECTS_BY_SOCKET: &str = "tcp";
 
 pub struct Component {
     plugin: &'static uct::Component,
@@ -48,7 +46,15 @@ impl Component {
     }
 
     pub(super) fn has_connection_manager(&self) -> bool {
-        self.name() == CONNECTS_BY_SOCKET
+        self.name() == cm::TCP || self.plugin.has_carrier()
+    }
+
+    pub(super) fn carriers(&self, settings: &Config) -> Result<Carriers> {
+        if self.name() == cm::TCP {
+            Ok(Carriers::tcp())
+        } else {
+            Carriers::of(self.plugin, settings)
+        }
     }
 
     pub(super) fn domains(&self) -> Result<&[Domain]> {

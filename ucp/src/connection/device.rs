@@ -3,7 +3,6 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use uct::DeviceKind;
 
 use super::wire::Card;
@@ -12,23 +11,18 @@ use crate::Worker;
 impl Worker {
     /// `own_ip` finds our end of the connection.
     pub(super) fn card(&self, own_ip: impl FnOnce() -> Option<IpAddr>) -> Card {
-        Card { address: self.address(false), port: self.port_at(own_ip) }
+        Card { address: self.address(false), ports: self.ports_at(own_ip) }
     }
 
-    fn port_at(&self, own_ip: impl FnOnce() -> Option<IpAddr>) -> Option<u8> {
-        let mut networks = (self.ports().iter().map(|port| port.iface.resource()).zip(0..))
+    fn ports_at(&self, own_ip: impl FnOnce() -> Option<IpAddr>) -> u64 {
+        let networks = (self.ports().iter().map(|port| port.iface.resource()).zip(0..u64::BITS))
             .filter(|(resource, _)| resource.kind == DeviceKind::Network);
-        let _a_choice = networks.clone().nth(1)?;
-        let own_ip = own_ip()?.to_canonical();
-        let device = getifaddrs().ok()?.find(|entry| ip_of(entry) == Some(own_ip))?.interface_name;
-        networks.find(|(resource, _)| resource.device.as_str() == device).map(|(_, number)| number)
+        let own_ip = networks.clone().nth(1).and_then(|_a_choice| own_ip());
+        let (Some(own_ip), Ok(manager)) = (own_ip, self.manager()) else { return 0 };
+        let devices = Vec::from_iter(manager.devices_with(own_ip));
+        let on_them = networks.filter(|(resource, _)| devices.contains(&resource.device));
+        on_them.map(|(_, number)| 1 << number).sum()
     }
-}
-
-fn ip_of(entry: &InterfaceAddress) -> Option<IpAddr> {
-    let address = entry.address?;
-    let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
-    v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
 }
 
 /// The address that a connection from `local` to `server` will have.

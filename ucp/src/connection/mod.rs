@@ -66,7 +66,7 @@ impl Switchboard {
 
 /// An endpoint's part in a connection.
 pub(crate) struct Line {
-    addresses: SocketAddresses,
+    addresses: Cell<SocketAddresses>,
     /// Until both sides have each other's address.
     socket: Cell<Option<cm::Connection>>,
 }
@@ -114,7 +114,7 @@ impl Worker {
         if let Some(manager) = self.switchboard.manager.get() {
             return Ok(manager);
         }
-        let manager = Manager::new()?;
+        let manager = Manager::new(self.context().connection_managers.carriers()?)?;
         self.wake_on(manager.event_fd())?;
         Ok(self.switchboard.manager.get_or_init(|| manager))
     }
@@ -147,7 +147,7 @@ impl Worker {
 impl Endpoint {
     /// `None` for an endpoint that was made from a worker's address.
     pub fn socket_addresses(&self) -> Option<SocketAddresses> {
-        self.line.get().map(|line| line.addresses)
+        self.line.get().map(|line| line.addresses.get())
     }
 
     /// If `step` fails, the user never sees the endpoint, and its error handler does not run.
@@ -162,7 +162,10 @@ impl Endpoint {
     fn hold_line(&self, socket: cm::Connection) {
         let addresses =
             SocketAddresses { local: socket.local_address(), remote: socket.remote_address() };
-        self.line.get_or_init(|| Box::new(Line { addresses, socket: Cell::new(Some(socket)) }));
+        let make = || Box::new(Line { addresses: Cell::new(addresses), socket: Cell::new(None) });
+        let line = self.line.get_or_init(make);
+        line.addresses.set(addresses);
+        line.socket.set(Some(socket));
     }
 
     fn take_socket(&self) -> Option<cm::Connection> {
@@ -175,11 +178,15 @@ impl Endpoint {
     }
 
     fn meet(&self, card: &Card) -> Result<()> {
-        self.prefer_peer_port(card.port);
+        self.prefer_peer_ports(card.ports);
         self.resolve(&card.address)
     }
 
     fn on_answer(&self, answer: &[u8]) {
+        // Only now is it certain which connection manager has got through, and from where.
+        if let Some(socket) = self.take_socket() {
+            self.hold_line(socket);
+        }
         let met = Answer::parse(answer).and_then(|answer| match answer {
             Answer::Welcome(card) => self.meet(&card),
             Answer::Unreachable(why) => {

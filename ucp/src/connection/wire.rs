@@ -3,7 +3,7 @@
 //! ```text
 //! call:    connection: 8 | has client id: 1 | client id: 8 | card
 //! answer:  WELCOME: 1 | card       or       UNREACHABLE: 1 | text
-//! card:    has port: 1 | port: 1 | the worker's address, which bears the version
+//! card:    ports: 8 | the worker's address, which bears the version
 //! ```
 
 use ucs::{Error, Result, error};
@@ -18,8 +18,8 @@ const MAX_REASON_CHARS: usize = 2000;
 /// How to reach a worker.
 pub(super) struct Card {
     pub(super) address: Address,
-    /// The number of its iface on the device that the connection goes through.
-    pub(super) port: Option<u8>,
+    /// A bit for each of its ifaces on the device that the connection goes through.
+    pub(super) ports: u64,
 }
 
 pub(super) struct Call {
@@ -37,13 +37,12 @@ pub(super) enum Answer {
 
 impl Card {
     fn emit_after(&self, start: &[u8]) -> Result<Vec<u8>> {
-        let port = [self.port.is_some().into(), self.port.unwrap_or(0)];
-        Ok([start, &port, &self.address.pack()?].concat())
+        Ok([start, &self.ports.to_le_bytes(), &self.address.pack()?].concat())
     }
 
     fn parse(mut bytes: &[u8]) -> Result<Self> {
-        let [has_port, port] = take(&mut bytes)?;
-        Ok(Self { address: Address::parse(bytes)?, port: (has_port != 0).then_some(port) })
+        let ports = u64::from_le_bytes(take(&mut bytes)?);
+        Ok(Self { address: Address::parse(bytes)?, ports })
     }
 }
 
@@ -97,16 +96,16 @@ fn foreign() -> Error {
 mod tests {
     use super::*;
 
-    fn card(port: Option<u8>) -> Card {
-        Card { address: Address::new(77, std::iter::empty()), port }
+    fn card(ports: u64) -> Card {
+        Card { address: Address::new(77, std::iter::empty()), ports }
     }
 
     #[test]
     fn a_call_comes_back_whole_or_not_at_all() {
-        for (client_id, port) in [(None, Some(0)), (Some(0), None), (Some(u64::MAX), Some(3))] {
-            let bytes = Call { connection: 5, client_id, card: card(port) }.emit().unwrap();
+        for (client_id, ports) in [(None, 1), (Some(0), 0), (Some(u64::MAX), 1 << 63)] {
+            let bytes = Call { connection: 5, client_id, card: card(ports) }.emit().unwrap();
             let call = Call::parse(&bytes).unwrap();
-            assert_eq!((call.connection, call.client_id, call.card.port), (5, client_id, port));
+            assert_eq!((call.connection, call.client_id, call.card.ports), (5, client_id, ports));
             assert_eq!(call.card.address.worker_id(), 77);
             assert!((0..bytes.len()).all(|cut| Call::parse(&bytes[..cut]).is_err()));
         }
@@ -115,8 +114,8 @@ mod tests {
     #[test]
     fn an_answer_is_a_card_or_one_line_of_text() {
         let round_trip = |answer: Answer| Answer::parse(&answer.emit().unwrap()).unwrap();
-        let welcome = round_trip(Answer::Welcome(card(Some(2))));
-        assert!(matches!(welcome, Answer::Welcome(Card { port: Some(2), .. })));
+        let welcome = round_trip(Answer::Welcome(card(6)));
+        assert!(matches!(welcome, Answer::Welcome(Card { ports: 6, .. })));
         let refusal = round_trip(Answer::Unreachable("no\nway".into()));
         assert!(matches!(refusal, Answer::Unreachable(why) if why == "no way"));
         assert!(Answer::parse(b"").is_err() && Answer::parse(b"hello").is_err());

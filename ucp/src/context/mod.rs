@@ -47,6 +47,7 @@ pub struct Context {
     pub(crate) settings: Settings,
     pub(crate) request: RequestLayout,
     pub(crate) registrations: Registrations,
+    pub(crate) connection_managers: uct::cm::Priority,
     features: Features,
     name: String,
     domains: Vec<Domain>,
@@ -75,6 +76,8 @@ impl Context {
             resources::open(registry, config, &settings)?;
         ucm::Settings::read(config)?;
         let has_devices = domains.iter().any(|domain| !domain.attr().detects.is_empty());
+        let connection_managers =
+            uct::cm::Priority::new(&settings.sockaddr_tls_priority, registry, config)?;
         Ok(Arc::new(Self {
             auxiliary: resources::auxiliary(registry, &settings.tls),
             expected_endpoints: settings.num_eps.given().unwrap_or(params.expected_endpoints),
@@ -85,6 +88,7 @@ impl Context {
             } else {
                 MemoryTypeCache::OFF
             },
+            connection_managers,
             settings,
             request: params.request,
             registrations: Registrations::default(),

@@ -22,8 +22,8 @@ pub(super) struct Lanes {
     /// Borrowed only for a call into the transport, in which the only user code is a packer's.
     message: RefCell<Option<uct::Ep>>,
     port: Cell<Option<usize>>,
-    /// The peer's iface that is known to be within reach.
-    preferred: Cell<Option<u8>>,
+    /// A bit for each of the peer's ifaces that is known to be within reach.
+    preferred: Cell<u64>,
     /// Something has gone out, so another lane could no longer keep the order.
     used: Cell<bool>,
     failover: Cell<bool>,
@@ -49,9 +49,9 @@ impl Endpoint {
     }
 
     /// Too late once the peer is known: the candidates must keep their order.
-    pub(crate) fn prefer_peer_port(&self, port: Option<u8>) {
+    pub(crate) fn prefer_peer_ports(&self, ports: u64) {
         if self.peer.get().is_none() {
-            self.lanes.preferred.set(port);
+            self.lanes.preferred.set(ports);
         }
     }
 
@@ -94,7 +94,8 @@ impl Endpoint {
                     .entries()
                     .filter(|entry| entry.name == iface.resource().transport.as_str());
                 pairs.extend(same.map(|entry| {
-                    let is_preferred = self.lanes.preferred.get() == Some(entry.number);
+                    let is_preferred =
+                        self.lanes.preferred.get().unbounded_shr(entry.number.into()) & 1 != 0;
                     let promise = (is_preferred, iface.affinity(entry.bytes));
                     (port.rank, std::cmp::Reverse(promise), index, entry)
                 }));

@@ -7,10 +7,12 @@
 //! Every function takes the object that its table came with, and arguments that are valid for
 //! the call. Beyond that it has the terms of the trait method that it is named after.
 
+pub(crate) mod carrier;
 mod values;
 
 use std::ffi::{c_int, c_void};
 
+pub use carrier::CarrierTable;
 pub use values::{Callback, Fault, OnFault, Slice};
 
 use ucs::{Allocation, MemoryType};
@@ -90,7 +92,12 @@ pub struct ComponentTable {
     pub(crate) name: Bytes,
     pub(crate) describe: unsafe extern "C" fn(Callback<TransportName>, Callback<Declaration>),
     pub(crate) open: unsafe extern "C" fn(Callback<Lookup>, Callback<Object<DomainTable>>, OnFault),
+    /// Null unless the component is a connection manager.
+    pub(crate) open_carrier: Option<OpenCarrier>,
 }
+
+pub(crate) type OpenCarrier =
+    unsafe extern "C" fn(Callback<Lookup>, Callback<Object<CarrierTable>>, OnFault);
 
 type This = *mut c_void;
 pub(crate) type Transfer = unsafe extern "C" fn(This, &Loan, u64, Bytes, OnFault) -> Sent;

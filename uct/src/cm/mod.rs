@@ -5,11 +5,28 @@
 //! private data to reach each other over transports, and keep it to learn of the other's leaving.
 //!
 //! Nothing blocks. Each object ends when it is dropped, and no event names it afterwards.
+//!
+//! A [`Carrier`] takes the conversation across: TCP, which is built in, or a plugin's. A listener
+//! has a door on each of its manager's carriers, and a client tries them in turn.
 
+mod carrier;
+mod dialer;
+mod handles;
+mod link;
+mod manager;
+mod priority;
+mod switchboard;
 mod tcp;
+#[cfg(test)]
+mod tests;
+mod wire;
 
-pub use tcp::{Caller, Connection, Limits, Listener, MAX_PRIVATE_DATA, Manager, Request};
+pub use carrier::{Carrier, Channel, Door, Ends, MAX_CONVERSATION, MAX_SENDS};
+pub use handles::{Caller, Connection, Listener, Request};
+pub use manager::{Limits, Manager};
+pub use priority::{Carriers, Priority, TCP};
 use ucs::Error;
+pub use wire::MAX_PRIVATE_DATA;
 
 /// What [`Manager::progress`] reports. `cookie` is the one that the object was made with.
 pub enum Event {

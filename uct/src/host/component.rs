@@ -1,10 +1,13 @@
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use ucs::Result;
 use ucs::config::{Declaration, Source};
 
 use super::Domain;
-use crate::abi::{self, Bytes, Callback, ComponentTable, Lookup, OnFault, Plugin};
+use crate::abi::{self, Bytes, Callback, ComponentTable, Lookup, OnFault, Plugin, carrier};
+use crate::cm::Carrier;
 
 /// A transport's name, and what else `UCX_TLS` may call it.
 #[derive(Clone, Copy, Debug)]
@@ -68,12 +71,7 @@ impl Component {
 
     /// Opens every memory domain of this component that the machine has.
     pub fn open(&self, settings: &dyn Source) -> Result<Vec<Domain>> {
-        // SAFETY: a lookup is valid during the callback.
-        let mut lookup = |asked: Lookup| unsafe {
-            if let Some(value) = settings.get(asked.name.get_text()) {
-                asked.answer.call(Bytes::text(&value));
-            }
-        };
+        let mut lookup = lookup_in(settings);
         let mut domains = Vec::new();
         let mut keep = |object| domains.push(Domain::new(object));
         // SAFETY: the callbacks outlive the call.
@@ -81,5 +79,31 @@ impl Component {
             (self.table.open)(Callback::new(&mut lookup), Callback::new(&mut keep), on_fault);
         })?;
         Ok(domains)
+    }
+
+    /// Whether it is a connection manager.
+    pub fn has_carrier(&self) -> bool {
+        self.table.open_carrier.is_some()
+    }
+
+    pub(crate) fn open_carrier(&self, settings: &dyn Source) -> Result<Arc<dyn Carrier>> {
+        let Some(open) = self.table.open_carrier else {
+            ucs::bail!(UNSUPPORTED, "{} has no connection manager", self.name);
+        };
+        let mut lookup = lookup_in(settings);
+        // SAFETY: the callbacks outlive the call.
+        let opened = OnFault::catch_value(|on_carrier, on_fault| unsafe {
+            open(Callback::new(&mut lookup), on_carrier, on_fault);
+        });
+        Ok(Arc::new(carrier::load(opened.map_err(|error| error.context(self.name))?)))
+    }
+}
+
+fn lookup_in(settings: &dyn Source) -> impl FnMut(Lookup) {
+    // SAFETY: a lookup is valid during the callback.
+    |asked| unsafe {
+        if let Some(value) = settings.get(asked.name.get_text()) {
+            asked.answer.call(Bytes::text(&value));
+        }
     }
 }

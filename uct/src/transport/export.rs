@@ -11,8 +11,8 @@ use ucs::{Allocation, MemoryType};
 
 use super::{Component, Domain, Ep, Iface};
 use crate::abi::{
-    Bytes, Callback, ComponentTable, Declaration, DomainTable, EpTable, IfaceTable, Lookup, Object,
-    OnFault, Plugin, Slice, TransportName,
+    Bytes, Callback, CarrierTable, ComponentTable, Declaration, DomainTable, EpTable, IfaceTable,
+    Lookup, Object, OnFault, Plugin, Slice, TransportName, carrier,
 };
 use crate::{
     Atomic, ConnectParams, DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource,
@@ -28,7 +28,7 @@ impl Plugin {
 }
 
 impl<Table> Object<Table> {
-    fn own<T>(value: T, table: &'static Table) -> Self {
+    pub(crate) fn own<T>(value: T, table: &'static Table) -> Self {
         Self { this: Box::into_raw(Box::new(value)).cast(), table }
     }
 }
@@ -41,7 +41,14 @@ unsafe extern "C" fn close<T>(this: This) {
 impl ComponentTable {
     pub const fn of<C: Component>() -> Self {
         let name = Bytes::text(C::NAME);
-        Self { size: size_of::<Self>(), name, describe: describe::<C>, open: open::<C> }
+        let open_carrier = if C::HAS_CARRIER { Some(open_carrier::<C> as _) } else { None };
+        Self {
+            size: size_of::<Self>(),
+            name,
+            describe: describe::<C>,
+            open: open::<C>,
+            open_carrier,
+        }
     }
 }
 
@@ -89,6 +96,16 @@ unsafe extern "C" fn open<C: Component>(
             on_domain.call(Object::own(domain, &const { DomainTable::of::<C::Domain>() }));
         }
     }
+}
+
+unsafe extern "C" fn open_carrier<C: Component>(
+    lookup: Callback<Lookup>,
+    on_carrier: Callback<Object<CarrierTable>>,
+    on_fault: OnFault,
+) {
+    let opened = C::open_carrier(&HostSettings(lookup)).map(carrier::export);
+    // SAFETY: the terms of the table.
+    unsafe { on_fault.answer(on_carrier, opened) }
 }
 
 impl DomainTable {

@@ -13,6 +13,7 @@ mod guard;
 mod proof;
 mod services;
 
+use std::convert::Infallible;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::AtomicU32;
 
@@ -25,6 +26,7 @@ pub use services::{Watch, call_in_background};
 use ucs::config::{Declaration, Source};
 use ucs::{Allocation, Error, MemoryType, Result};
 
+use crate::cm::Carrier;
 use crate::{
     Atomic, ConnectParams, DomainAttr, Events, IfaceAttr, IfaceParams, Loan, RegionInfo, Resource,
     Sent,
@@ -37,12 +39,34 @@ pub trait Component: 'static {
     /// `NAME:aux` asks for the transport only to pair the endpoints of others.
     const TRANSPORTS: &'static [(&'static str, &'static str)];
     const SETTINGS: &'static [Declaration] = &[];
+    /// Whether it is a connection manager, and implements [`Self::open_carrier`].
+    const HAS_CARRIER: bool = false;
 
     type Domain: Domain;
 
     /// Opens every domain that this machine has. `NO_DEVICE`, for a machine that simply lacks the
     /// hardware or its library, is told only to those who ask for the transport.
     fn open(settings: &dyn Source) -> Result<Vec<Self::Domain>>;
+
+    /// `NO_DEVICE` means what it does for [`Self::open`].
+    fn open_carrier(_settings: &dyn Source) -> Result<Box<dyn Carrier>> {
+        Err(lacks("connect by socket address"))
+    }
+}
+
+/// For a component that has no domain.
+impl Domain for Infallible {
+    fn attr(&self) -> DomainAttr {
+        match *self {}
+    }
+
+    fn resources(&self) -> Vec<Resource> {
+        match *self {}
+    }
+
+    fn open_iface(&self, _: &Resource, _: &IfaceParams) -> Result<AnyIface> {
+        match *self {}
+    }
 }
 
 /// Memory that peers can reach, and the devices that they reach it through.

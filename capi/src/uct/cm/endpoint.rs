@@ -9,7 +9,7 @@ use std::rc::Rc;
 use ucs::{Error, Key, Result, Status, bail, error};
 use uct::cm::{Connection, MAX_PRIVATE_DATA};
 
-use super::route::{self, DeviceName};
+use super::route::DeviceName;
 use super::{ConnectionManager, remote_data};
 use crate::base::{ucs_sock_addr_t, ucs_status_t};
 use crate::support::masked::{self, Params};
@@ -125,7 +125,7 @@ impl SocketEndpoint {
     /// Tells a client its device, through whichever callback it has for that.
     pub(super) fn resolve(&self) {
         let Role::Client { remote, local, on_resolve, .. } = self.role else { return };
-        let device = route::device_towards(remote, local);
+        let device = self.owner().device_towards(remote, local);
         let outcome = if let Some(tell) = on_resolve {
             let args = uct_cm_ep_resolve_args_t {
                 field_mask: UCT_CM_EP_RESOLVE_ARGS_FIELD_DEV_NAME
@@ -243,7 +243,7 @@ unsafe extern "C" fn create(params: *const uct_ep_params_t, ep_p: *mut uct_ep_h)
         match role {
             Role::Server { .. } => {
                 let request = owner.take_request(params.conn_request().require()?)?;
-                let packed = endpoint.packed(route::device_with(request.local_address().ip()))?;
+                let packed = endpoint.packed(owner.device_with(request.local_address().ip()))?;
                 // The callback may have made endpoints.
                 endpoint.key = owner.endpoints.with(|all| all.vacant_key());
                 let data = packed.as_deref().unwrap_or(data);

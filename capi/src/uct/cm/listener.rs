@@ -8,7 +8,7 @@ use libc::{sockaddr, socklen_t};
 use ucs::{Key, Result, bail, error};
 use uct::cm::Request;
 
-use super::{ConnectionManager, remote_data, route};
+use super::{ConnectionManager, remote_data};
 use crate::base::{ucs_sock_addr_t, ucs_status_t};
 use crate::support::handle::{self, Handle};
 use crate::support::{args, boundary, masked};
@@ -37,7 +37,7 @@ impl ConnectionManager {
         let (data, client) =
             (request.data().to_vec(), socket_address::storage(request.client_address()));
         let (remote_data, dev_name) =
-            (remote_data(&data), route::device_with(request.local_address().ip()));
+            (remote_data(&data), self.device_with(request.local_address().ip()));
         let addrlen = socket_address::size(request.client_address()) as socklen_t;
         let request = self.requests.with(|all| all.insert((key, request)));
         let args = uct_cm_listener_conn_request_args_t {

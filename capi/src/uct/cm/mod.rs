@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_uint, c_void};
 use std::rc::Rc;
 
 pub(super) use endpoint::SocketEndpoint;
-use ucs::{Key, Lent, Slab, bail};
+use ucs::{Key, Lent, Slab, Status};
 use uct::Pending;
 use uct::cm::{Event, MAX_PRIVATE_DATA, Manager, Request};
 
@@ -111,17 +111,23 @@ pub unsafe extern "C" fn uct_cm_open(
     config: *const uct_cm_config_t,
     cm_p: *mut uct_cm_h,
 ) -> ucs_status_t {
-    boundary::call(|| {
-        args::non_null(config, "config")?;
+    boundary::status(|| {
         // SAFETY: the API's contract.
-        let (component, worker, out) =
-            unsafe { (handle::get(component)?, handle::get(worker)?, args::out(cm_p, "cm_p")?) };
-        if !component.has_connection_manager() {
-            bail!(UNSUPPORTED, "{} has no connection manager", component.name());
-        }
+        let (component, worker, config, out) = unsafe {
+            let config = handle::get(config.cast::<uct_md_config_t>())?;
+            (handle::get(component)?, handle::get(worker)?, config, args::out(cm_p, "cm_p")?)
+        };
+        let carriers = match component.carriers(&config.values) {
+            // Programs open every manager that is listed, to see which ones work here.
+            Err(error) if error.status() == Status::NO_DEVICE => {
+                log::debug!("{error}");
+                return Ok(Status::NO_DEVICE);
+            }
+            carriers => carriers?,
+        };
         let cm: uct_cm_h = handle::give(ConnectionManager {
             head: Head { ops: endpoint::TABLE, is_manager: true },
-            manager: Manager::new()?,
+            manager: Manager::new(carriers)?,
             listeners: Lent::default(),
             requests: Lent::default(),
             endpoints: Lent::default(),
@@ -132,7 +138,7 @@ pub unsafe extern "C" fn uct_cm_open(
         // SAFETY: the manager is not shared yet, and is unregistered when it is closed.
         unsafe { handle::get_mut(cm)?.progress_id = worker.register(progress, cm.cast(), false) };
         out.write(cm);
-        Ok(())
+        Ok(Status::OK)
     })
 }
 

@@ -19,8 +19,6 @@ constants! {
     RDMA_CM_EVENT_ADDR_CHANGE = 14,
     RDMA_CM_EVENT_TIMEWAIT_EXIT = 15,
     RDMA_PS_TCP = 0x106,
-    RDMA_OPTION_ID = 0,
-    RDMA_OPTION_ID_REUSEADDR = 1,
 }
 
 structs! {
@@ -69,7 +67,6 @@ functions! {
             fn(*mut rdma_event_channel, *mut *mut rdma_cm_id, *mut c_void, u32) -> c_int;
         rdma_destroy_id: fn(*mut rdma_cm_id) -> c_int;
         rdma_migrate_id: fn(*mut rdma_cm_id, *mut rdma_event_channel) -> c_int;
-        rdma_set_option: fn(*mut rdma_cm_id, u32, u32, *mut c_void, usize) -> c_int;
         rdma_bind_addr: fn(*mut rdma_cm_id, *const sockaddr) -> c_int;
         rdma_listen: fn(*mut rdma_cm_id, c_int) -> c_int;
         rdma_resolve_addr: fn(*mut rdma_cm_id, *const sockaddr, *const sockaddr, c_int) -> c_int;
@@ -78,7 +75,6 @@ functions! {
         rdma_destroy_qp: fn(*mut rdma_cm_id);
         rdma_connect: fn(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
         rdma_accept: fn(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
-        rdma_reject: fn(*mut rdma_cm_id, *const c_void, u8) -> c_int;
         rdma_disconnect: fn(*mut rdma_cm_id) -> c_int;
     }
     optional {}

@@ -1,14 +1,6 @@
-//! The connection manager over TCP.
+//! Listeners and connections, and the progress that reports their events.
 
-mod handles;
-mod link;
-mod socket;
-mod switchboard;
-#[cfg(test)]
-mod tests;
-mod wire;
-
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,14 +8,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-pub use handles::{Caller, Connection, Listener, Request};
-use link::Link;
-use switchboard::{Shared, Switchboard};
 use ucs::background::Watch;
-use ucs::{EventSet, Interest, Lent, Result};
-pub use wire::MAX_PRIVATE_DATA;
+use ucs::{EventSet, Interest, Lent, Result, Status};
 
-use super::Event;
+use super::link::Link;
+use super::priority::Failures;
+use super::switchboard::{Shared, Switchboard};
+use super::{Caller, Carriers, Connection, Door, Event, Listener, Request};
+use crate::Name;
+
+/// How often a listener on port 0 looks for a port that is free on all carriers.
+const PORT_SEARCHES: usize = 32;
 
 /// Bounds on strangers: those who have connected to a listener, but not yet sent a whole request.
 #[derive(Clone, Copy, Debug)]
@@ -34,12 +29,14 @@ pub struct Limits {
     pub patience: Duration,
     /// How long each may take while others wait for its place.
     pub crowded_patience: Duration,
+    /// How long our own clients wait to be connected by one carrier, if there is another to try.
+    pub dialing_patience: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        let [patience, crowded_patience] = [120, 3].map(Duration::from_secs);
-        Self { strangers: 256, patience, crowded_patience }
+        let [patience, crowded_patience, dialing_patience] = [120, 3, 5].map(Duration::from_secs);
+        Self { strangers: 256, patience, crowded_patience, dialing_patience }
     }
 }
 
@@ -50,15 +47,16 @@ pub struct Manager {
     attention: Arc<AtomicBool>,
     events: Rc<EventSet>,
     board: Shared,
+    carriers: Carriers,
 }
 
 impl Manager {
     /// Starts the process's background thread, if that is not running yet.
-    pub fn new() -> Result<Self> {
-        Self::with_limits(Limits::default())
+    pub fn new(carriers: Carriers) -> Result<Self> {
+        Self::with_limits(carriers, Limits::default())
     }
 
-    pub fn with_limits(limits: Limits) -> Result<Self> {
+    pub fn with_limits(carriers: Carriers, limits: Limits) -> Result<Self> {
         let events = Rc::new(EventSet::new()?);
         let board = Rc::new(Lent::new(Switchboard::new(events.clone(), limits)?));
         let attention = Arc::new(AtomicBool::new(false));
@@ -66,14 +64,42 @@ impl Manager {
             let attention = attention.clone();
             move || attention.store(true, SeqCst)
         })?;
-        Ok(Self { _watch, attention, events, board })
+        Ok(Self { _watch, attention, events, board, carriers })
     }
 
     /// Port 0 takes any free port. An address that is in use gets `BUSY`.
     pub fn listen(&self, address: SocketAddr, cookie: u64) -> Result<Listener> {
-        let (socket, bound) = socket::listen(address)?;
-        let key = self.board.with(|board| board.add_door(socket, cookie))?;
-        Ok(Listener::new(self.board.clone(), key, bound))
+        let is_taken =
+            |doors: &Result<_>| doors.as_ref().is_err_and(|e| e.status() == Status::BUSY);
+        let mut doors = self.open_doors(address);
+        for _ in 0..PORT_SEARCHES {
+            if address.port() == 0 && is_taken(&doors) {
+                doors = self.open_doors(address);
+            }
+        }
+        Listener::new(self.board.clone(), doors?, cookie)
+    }
+
+    /// A door on each carrier that can have one at `address`, all with one port.
+    fn open_doors(&self, mut address: SocketAddr) -> Result<Vec<Box<dyn Door>>> {
+        let (mut doors, mut failures) = (Vec::new(), Failures::default());
+        for (name, carrier) in self.carriers.0.iter() {
+            match carrier.listen(address) {
+                Ok(door) => {
+                    address.set_port(door.address().port());
+                    doors.push(door);
+                }
+                // Clients of that carrier would come to someone else.
+                Err(error) if error.status() == Status::BUSY => return Err(error),
+                Err(error) => failures.add(name, error),
+            }
+        }
+        if doors.is_empty() { Err(failures.verdict()) } else { Ok(doors) }
+    }
+
+    /// What each carrier calls the device that has this address of our own.
+    pub fn devices_with(&self, own: IpAddr) -> impl Iterator<Item = Name> {
+        self.carriers.0.iter().filter_map(move |(_, carrier)| carrier.device_with(own))
     }
 
     /// Asks the listener at `remote` for a connection, from the address `local` if one is given.
@@ -85,7 +111,10 @@ impl Manager {
         data: &[u8],
         cookie: u64,
     ) -> Result<Connection> {
-        Connection::new(self.board.clone(), Link::dial(remote, local, data, cookie)?)
+        Connection::new(
+            self.board.clone(),
+            Link::dial(self.carriers.clone(), (remote, local), data, cookie)?,
+        )
     }
 
     /// Makes a request that any manager received this one's.

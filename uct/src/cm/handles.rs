@@ -4,19 +4,24 @@ use std::net::SocketAddr;
 
 use ucs::{Key, Result};
 
+use super::Door;
 use super::link::Link;
 use super::switchboard::Shared;
 
 /// A socket address at which clients are awaited. Requests that it has delivered outlive it.
 pub struct Listener {
     board: Shared,
-    key: Key,
+    keys: Vec<Key>,
     address: SocketAddr,
 }
 
 impl Listener {
-    pub(super) fn new(board: Shared, key: Key, address: SocketAddr) -> Self {
-        Self { board, key, address }
+    pub(super) fn new(board: Shared, doors: Vec<Box<dyn Door>>, cookie: u64) -> Result<Self> {
+        let mut listener = Self { board, keys: Vec::new(), address: doors[0].address() };
+        for door in doors {
+            listener.keys.push(listener.board.with(|board| board.add_door(door, cookie))?);
+        }
+        Ok(listener)
     }
 
     /// The bound address, with the port that the kernel chose.
@@ -27,7 +32,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.board.with(|board| board.close_door(self.key));
+        self.board.with(|board| self.keys.iter().for_each(|&key| board.close_door(key)));
     }
 }
 
@@ -44,12 +49,12 @@ impl Request {
     }
 
     pub fn client_address(&self) -> SocketAddr {
-        self.link.remote
+        self.link.ends().remote
     }
 
     /// The address that the client reached, which is never a wildcard.
     pub fn local_address(&self) -> SocketAddr {
-        self.link.local
+        self.link.ends().local
     }
 
     pub fn data(&self) -> &[u8] {
@@ -92,12 +97,13 @@ impl Connection {
         self.board.with(|board| borrower(board.connection(self.key)))
     }
 
+    /// A client's is final only once it has been accepted.
     pub fn local_address(&self) -> SocketAddr {
-        self.with(|link| link.local)
+        self.with(|link| link.ends().local)
     }
 
     pub fn remote_address(&self) -> SocketAddr {
-        self.with(|link| link.remote)
+        self.with(|link| link.ends().remote)
     }
 
     /// Tells the server that this client has its answer. Optional, and at most once.
@@ -107,7 +113,7 @@ impl Connection {
 
     /// Gives the peer its `Disconnected` event, and goes on listening for the peer's own leaving.
     pub fn disconnect(&self) {
-        self.with(|link| link.disconnect());
+        self.with(Link::disconnect);
     }
 }
 

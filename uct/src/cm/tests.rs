@@ -1,11 +1,14 @@
 use std::collections::VecDeque;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::time::Instant;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
-use ucs::Status;
+use socket2::{Domain, Socket, Type};
+use ucs::config::Config;
+use ucs::{EventSet, Interest, Status};
 
 use super::*;
+use crate::Registry;
 
 const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -18,7 +21,11 @@ struct Rig {
 
 impl Rig {
     fn new(limits: Limits) -> Self {
-        let manager = Manager::with_limits(limits).unwrap();
+        Self::over(Carriers::tcp(), limits)
+    }
+
+    fn over(carriers: Carriers, limits: Limits) -> Self {
+        let manager = Manager::with_limits(carriers, limits).unwrap();
         let listener = manager.listen(ANY_PORT.parse().unwrap(), 1).unwrap();
         Self { manager, listener, heard: VecDeque::new() }
     }
@@ -62,6 +69,14 @@ impl Rig {
     }
 }
 
+/// Bound, so that the port stays ours, but not listening.
+fn closed_port() -> (Socket, SocketAddr) {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&ANY_PORT.parse::<SocketAddr>().unwrap().into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
+}
+
 #[test]
 fn both_sides_get_the_data_the_addresses_and_the_disconnection() {
     let mut rig = Rig::new(Limits::default());
@@ -98,14 +113,12 @@ fn each_refusal_has_its_own_status() {
     rig.request().reject();
     assert_eq!(rig.failure(), Status::REJECTED);
 
-    let (deaf, _) = socket::listen(ANY_PORT.parse().unwrap()).unwrap();
-    let address = socket::local_address(&deaf).unwrap();
-    let in_use = rig.manager.listen(address, 4).err();
+    let deaf = TcpListener::bind(ANY_PORT).unwrap();
+    let in_use = rig.manager.listen(deaf.local_addr().unwrap(), 4).err();
     assert_eq!(in_use.map(|error| error.status()), Some(Status::BUSY));
 
-    // Bound, so that the port stays ours, but not listening.
-    let closed = socket::outgoing(address, ANY_PORT.parse().ok()).unwrap();
-    let _refused = rig.manager.connect(socket::local_address(&closed).unwrap(), None, b"", 2);
+    let (_closed, address) = closed_port();
+    let _refused = rig.manager.connect(address, None, b"", 2);
     assert_eq!(rig.failure(), Status::NOT_CONNECTED);
 
     let web_server = TcpListener::bind(ANY_PORT).unwrap();
@@ -157,4 +170,100 @@ fn a_sleeper_is_woken_and_its_next_progress_finds_the_work() {
         assert!(!rig.manager.arm());
         requests = rig.manager.progress(|event| assert!(matches!(event, Event::Request { .. })));
     }
+}
+
+/// A carrier that never reaches the listener.
+enum Useless {
+    Absent,
+    /// Dials this address instead.
+    Astray(SocketAddr),
+    Silent,
+}
+
+struct Silence(ucs::EventSet, Ends);
+
+impl Carrier for Useless {
+    fn listen(&self, _: SocketAddr) -> ucs::Result<Box<dyn Door>> {
+        ucs::bail!(NO_DEVICE, "no device")
+    }
+
+    fn dial(&self, remote: SocketAddr, local: Option<SocketAddr>) -> ucs::Result<Box<dyn Channel>> {
+        match self {
+            Self::Absent => ucs::bail!(NO_DEVICE, "no device"),
+            Self::Astray(elsewhere) => tcp::Tcp.dial(*elsewhere, local),
+            Self::Silent => Ok(Box::new(Silence(EventSet::new()?, Ends { local: remote, remote }))),
+        }
+    }
+
+    fn device_with(&self, _: std::net::IpAddr) -> Option<crate::Name> {
+        None
+    }
+}
+
+impl Channel for Silence {
+    fn ends(&self) -> Ends {
+        self.1
+    }
+
+    fn send(&mut self, _: &[u8]) -> ucs::Result<bool> {
+        Ok(false)
+    }
+
+    fn receive(&mut self, _: &mut [u8]) -> ucs::Result<Option<usize>> {
+        Ok(None)
+    }
+
+    fn shut_down(&mut self) {}
+}
+
+impl std::os::fd::AsFd for Silence {
+    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Each of these, through the tables of the plugin ABI, and then TCP.
+fn before_tcp(useless: impl IntoIterator<Item = Useless>) -> Carriers {
+    let boxed = useless.into_iter().map(|one| Box::new(one) as Box<dyn Carrier>);
+    let exported = boxed.chain([Box::new(tcp::Tcp) as _]).map(crate::abi::carrier::export);
+    let loaded = exported.map(crate::abi::carrier::load);
+    Carriers(loaded.map(|one| ("a carrier", std::sync::Arc::new(one) as _)).collect())
+}
+
+#[test]
+fn a_client_passes_over_carriers_that_are_absent_refused_or_silent() {
+    let (_closed, nowhere) = closed_port();
+    let carriers = before_tcp([Useless::Absent, Useless::Astray(nowhere), Useless::Silent]);
+    let dialing_patience = Duration::from_millis(50);
+    let mut rig = Rig::over(carriers, Limits { dialing_patience, ..Limits::default() });
+    let client = rig.connect(b"me");
+    let request = rig.request();
+    assert_eq!((request.data(), request.client_address()), (&b"me"[..], client.local_address()));
+    request.reject();
+    assert_eq!(rig.failure(), Status::REJECTED);
+}
+
+#[test]
+fn a_client_that_no_carrier_connects_hears_each_cause_that_tells_something() {
+    let (_closed, nowhere) = closed_port();
+    let mut rig =
+        Rig::over(before_tcp([Useless::Astray(nowhere), Useless::Absent]), <_>::default());
+    let _client = rig.manager.connect(nowhere, None, b"", 2);
+    let Event::Failed { error, .. } = rig.next() else { panic!("no failure") };
+    assert_eq!(error.status(), Status::NOT_CONNECTED);
+    assert_eq!(error.cause().matches("nothing listens").count(), 2, "{error}");
+    assert!(!error.cause().contains("no device"), "{error}");
+}
+
+#[test]
+fn the_priority_is_read_as_people_type_it() {
+    let names = |list| {
+        let carriers = Priority::new(list, &Registry::default(), &Config::default())?.carriers()?;
+        ucs::Result::<_>::Ok(Vec::from_iter(carriers.0.iter().map(|(name, _)| *name)))
+    };
+    for list in ["rdmacm,tcp,sockcm", " TCP , ", "*", "sockcm,*"] {
+        assert_eq!(names(list).unwrap(), [TCP], "{list}");
+    }
+    assert!(names("rdmacm").unwrap_err().to_string().contains("add tcp"));
+    assert!(names("tcp,udp").unwrap_err().cause().contains("\"udp\""));
 }

@@ -1,28 +1,25 @@
-//! The sockets of one manager, each under the key that is its token in the event set.
+//! The doors and channels of one manager, each under the key that is its token in the event set.
 
-use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use socket2::Socket;
 use ucs::system::Origin;
-use ucs::{Error, EventSet, Interest, Key, Lent, Result, Slab, error};
+use ucs::{Error, EventSet, Interest, Key, Lent, Result, Slab};
 
 use super::link::Link;
-use super::{Limits, Request};
-use crate::cm::Event;
+use super::{Door, Event, Limits, Request};
 
 pub(super) type Shared = Rc<Lent<Switchboard>>;
 
 /// No slab key is zero.
 const TIMER: u64 = 0;
-/// How often strangers and paused listeners are looked at, while there are any.
+/// How often strangers, paused listeners and clients that dial are looked at, while there are any.
 const SWEEP_PERIOD: Duration = Duration::from_millis(100);
 
 enum Entry {
-    Door { socket: Socket, cookie: u64, paused: bool },
+    Door { socket: Box<dyn Door>, cookie: u64, paused: bool },
     Stranger { link: Link, door: Key, since: Instant },
     Connection(Link),
 }
@@ -73,12 +70,15 @@ impl Switchboard {
         Ok(self.entries.insert(entry))
     }
 
-    pub(super) fn add_door(&mut self, socket: Socket, cookie: u64) -> Result<Key> {
+    pub(super) fn add_door(&mut self, socket: Box<dyn Door>, cookie: u64) -> Result<Key> {
         self.add(Entry::Door { socket, cookie, paused: false }, Interest::READ)
     }
 
     pub(super) fn add_connection(&mut self, link: Link) -> Result<Key> {
         let interest = link.interest().unwrap_or(Interest::READ);
+        if link.has_another_way() {
+            self.sweep_soon()?;
+        }
         self.add(Entry::Connection(link), interest)
     }
 
@@ -124,7 +124,7 @@ impl Switchboard {
         let outcome = shared.with(|board| match board.entries.get(key) {
             Some(Entry::Door { .. }) => board.admit(key).map(|()| None),
             Some(Entry::Stranger { .. }) => Ok(board.hear(key, shared)),
-            Some(Entry::Connection(_)) => Ok(board.converse(key)),
+            Some(Entry::Connection(_)) => Ok(board.converse(key, Link::step)),
             None if token == TIMER => board.sweep().map(|()| None),
             None => Ok(None),
         });
@@ -132,28 +132,25 @@ impl Switchboard {
     }
 
     fn admit(&mut self, door: Key) -> Result<()> {
-        let Some(Entry::Door { socket, cookie, .. }) = self.entries.get(door) else {
+        let Some(Entry::Door { socket, cookie, .. }) = self.entries.get_mut(door) else {
             return Ok(());
         };
         if self.strangers >= self.limits.strangers {
             return self.set_paused(door, true);
         }
-        match socket.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) {
-            Ok((socket, remote)) => {
+        match socket.accept() {
+            Ok(Some(channel)) => {
                 self.is_starved = false;
-                let remote = remote.as_socket().ok_or_else(|| error!(IO_ERROR, "no address"))?;
-                let link = Link::incoming(socket, remote, *cookie)?;
+                let link = Link::incoming(channel, *cookie);
                 self.add(Entry::Stranger { link, door, since: Instant::now() }, Interest::READ)?;
                 self.sweep_soon()
             }
-            Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {
-                Ok(())
-            }
+            Ok(None) => Ok(()),
             // The client stays in the backlog, so trying again at once would spin.
-            Err(cause) => {
+            Err(error) => {
                 self.set_paused(door, true)?;
                 let is_news = !std::mem::replace(&mut self.is_starved, true);
-                if is_news { Err(Error::os("cannot accept a client", cause)) } else { Ok(()) }
+                if is_news { Err(error) } else { Ok(()) }
             }
         }
     }
@@ -172,20 +169,23 @@ impl Switchboard {
         let heard = link.receive_request().transpose()?;
         let Entry::Stranger { link, .. } = self.take(key)? else { return None };
         // Port scanners and health checks are no fault of ours.
-        let data = heard.inspect_err(|why| log::debug!("refused {}: {why}", link.remote)).ok()?;
+        let data =
+            heard.inspect_err(|why| log::debug!("refused {}: {why}", link.ends().remote)).ok()?;
         let cookie = link.cookie;
         Some(Event::Request { cookie, request: Request::new(shared.clone(), link, data) })
     }
 
-    fn converse(&mut self, key: Key) -> Option<Event> {
+    fn converse(
+        &mut self,
+        key: Key,
+        act: impl FnOnce(&mut Link) -> Option<Event>,
+    ) -> Option<Event> {
         let Entry::Connection(link) = self.entries.get_mut(key)? else { return None };
-        let before = link.interest();
-        let event = link.step();
-        let watched = match link.interest() {
-            after if after == before => Ok(()),
-            Some(interest) => self.events.modify(link.as_fd(), key.to_bits(), interest),
-            None => self.events.remove(link.as_fd()),
-        };
+        // A client that moves on to another carrier gets another descriptor.
+        _ = self.events.remove(link.as_fd());
+        let event = act(link);
+        let watch = |interest| self.events.add(link.as_fd(), key.to_bits(), interest);
+        let watched = link.interest().map_or(Ok(()), watch);
         event.or_else(|| watched.err().map(|error| Event::Failed { cookie: link.cookie, error }))
     }
 
@@ -207,6 +207,26 @@ impl Switchboard {
         let patience = if paused.is_empty() { patience } else { crowded_patience };
         self.dismiss_strangers(|_, waited| waited > patience);
         paused.into_iter().try_for_each(|door| self.set_paused(door, false))?;
-        if self.strangers > 0 { self.sweep_soon() } else { Ok(()) }
+        let is_dialing = self.hurry_clients();
+        if self.strangers > 0 || is_dialing { self.sweep_soon() } else { Ok(()) }
+    }
+
+    /// Returns whether any client has another carrier to try.
+    fn hurry_clients(&mut self) -> bool {
+        let can_move =
+            |entry: &Entry| matches!(entry, Entry::Connection(link) if link.has_another_way());
+        let clients = self.entries.iter().filter(|(_, entry)| can_move(entry));
+        let (clients, patience) =
+            (Vec::from_iter(clients.map(|(key, _)| key)), self.limits.dialing_patience);
+        for &key in &clients {
+            let hurry = |link: &mut Link| {
+                link.hurry(patience);
+                None
+            };
+            if let Some(Event::Failed { error, .. }) = self.converse(key, hurry) {
+                log::warn!("{error}");
+            }
+        }
+        !clients.is_empty()
     }
 }
