@@ -1,5 +1,5 @@
 /* Memory events that the application causes or reports. */
-#include "check.h"
+#include "fixture.h"
 
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -9,13 +9,12 @@ enum { RANGES = UCM_EVENT_VM_MAPPED | UCM_EVENT_VM_UNMAPPED, SIZE = 64 * 1024 };
 
 /* Handlers may not allocate, so they write to a fixed trace. */
 static char trace[32];
-static size_t traced;
+static volatile size_t traced;
 static ucm_event_t mapped, unmapped;
 
 static void note(ucm_event_type_t type, ucm_event_t *event, void *letter)
 {
-    CHECK(traced + 1 < sizeof(trace));
-    trace[traced++] = *(const char *)letter;
+    trace[traced++ % (sizeof(trace) - 1)] = *(const char *)letter;
     if (type & RANGES) {
         (type == UCM_EVENT_VM_MAPPED ? &mapped : &unmapped)->vm_mapped = event->vm_mapped;
     }
@@ -110,4 +109,46 @@ CASE(a_broken_promise_to_report_is_found_out)
         check_skip("this library hooks munmap by itself");
     }
     CHECK_STATUS(ucm_test_external_events(UCM_EVENT_VM_UNMAPPED), UCS_ERR_UNSUPPORTED);
+}
+
+/* Whether `call` raises `event`, which makes a handler of that event write to the trace. */
+#define RAISES(event, call)                                                                        \
+    (CHECK_OK(ucm_set_event_handler(event, 0, note, "e")), CHECK_OK(ucm_test_events(event)),       \
+     traced = 0, (void)(call), raised = traced, ucm_unset_event_handler(event, note, "e"),         \
+     raised == 1)
+
+CASE(the_c_librarys_calls_raise_their_own_events)
+{
+    if (check_light()) {
+        check_skip("valgrind allows no hooks");
+    }
+    size_t raised;
+    char *area;
+    int id = shmget(IPC_PRIVATE, SIZE, 0600), flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    CHECK(RAISES(UCM_EVENT_MMAP, area = mmap(NULL, 2 * SIZE, PROT_READ, flags, -1, 0)));
+    CHECK(RAISES(UCM_EVENT_MADVISE, madvise(area, SIZE, MADV_WILLNEED)));
+    CHECK(RAISES(UCM_EVENT_MREMAP, mremap(area, 2 * SIZE, SIZE, 0)));
+    CHECK(RAISES(UCM_EVENT_MUNMAP, munmap(area, SIZE)));
+    CHECK(RAISES(UCM_EVENT_SHMAT, area = shmat(id, NULL, 0)));
+    CHECK_EQ(shmctl(id, IPC_RMID, NULL), 0);
+    CHECK(RAISES(UCM_EVENT_SHMDT, shmdt(area)));
+    CHECK(RAISES(UCM_EVENT_SBRK, area = sbrk(0)));
+    CHECK(RAISES(UCM_EVENT_BRK, CHECK_EQ(brk(sbrk(0)), 0)));
+    CHECK(RAISES(UCM_EVENT_VM_MAPPED, area = sbrk(SIZE)));
+    CHECK(spans(&mapped, area, SIZE));
+}
+
+CASE(settings_and_options_refuse_hooks)
+{
+    only_on_rucx();
+    CHECK_EQ(setenv("UCX_MEM_MMAP_HOOK_MODE", "None", 1), 0);
+    CHECK_STATUS(ucm_set_event_handler(RANGES, 0, note, "r"), UCS_ERR_UNSUPPORTED);
+    CHECK_EQ(unsetenv("UCX_MEM_MMAP_HOOK_MODE"), 0);
+    ucm_global_config_t options = ucm_global_opts;
+    options.mmap_hook_mode = UCM_MMAP_HOOK_NONE;
+    ucm_set_global_opts(&options);
+    CHECK_STATUS(ucm_set_event_handler(RANGES, 0, note, "r"), UCS_ERR_UNSUPPORTED);
+    listen_to(RANGES, 0, "r");
+    CHECK_EQ(munmap(ucm_orig_mmap(NULL, SIZE, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), SIZE), 0);
+    CHECK_EQ(traced, 0);
 }

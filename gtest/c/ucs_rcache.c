@@ -115,7 +115,7 @@ CASE(an_unmapped_region_lasts_only_for_its_holder)
     close_cache();
 }
 
-CASE(replaced_memory_is_registered_again_though_nobody_reports_it)
+CASE(replaced_memory_is_registered_again_though_the_program_does_not_report_it)
 {
     open_cache(UCM_EVENT_NONE, ULONG_MAX);
     ucs_rcache_region_t *held = get(area, 2, BOTH);

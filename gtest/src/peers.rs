@@ -23,6 +23,12 @@ pub fn program(name: &str, package: &str) -> Result<PathBuf> {
     dirs.map(|dir| dir.join(name)).find(|file| file.is_file()).ok_or_else(|| missing(name, package))
 }
 
+/// A library of the system, which comes in the Debian package `package`.
+pub fn library(name: &str, package: &str) -> Result<PathBuf> {
+    let path = PathBuf::from(format!("/usr/lib/{}-linux-gnu/{name}", env::consts::ARCH));
+    path.exists().then_some(path).ok_or_else(|| missing(name, package))
+}
+
 /// UCX 1.22, whose behaviour is the reference.
 pub fn reference_ucx() -> Result<Tree> {
     Tree::at(&fetched("openmpi5")?)

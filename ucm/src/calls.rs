@@ -5,14 +5,13 @@
 #![allow(unsafe_code)] // These calls can pull memory from under any reference.
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
-use std::io::Read;
 use std::{mem, ptr};
 
 use libc::{MAP_FAILED, off_t};
 
-use crate::registry::{dispatch, report_mapped, report_unmapped};
-use crate::{Event, Events};
+use crate::kernel::{self, program_break, syscall};
+use crate::registry::{dispatch, is_wanted, report_mapped, report_unmapped};
+use crate::{Event, Events, maps};
 
 /// Declares a call: its struct, and a function that makes it between the handlers.
 macro_rules! call {
@@ -28,7 +27,12 @@ macro_rules! call {
         }
 
         impl $call {
+            #[inline]
             unsafe fn make($($argument: $type),*) -> Self {
+                if !is_wanted(Events::$kind) {
+                    // SAFETY: the caller vouches for the call.
+                    return Self { result: unsafe { $original($($argument),*) }, $($argument),* };
+                }
                 let mut event = Event { $name: Self { result: $failure, $($argument),* } };
                 dispatch(Events::$kind, ..0, &mut event);
                 // SAFETY: handlers keep to the field of this kind. The caller vouches for the call.
@@ -49,18 +53,18 @@ macro_rules! call {
 type Address = *mut c_void;
 
 call!(MMAP, Mmap, fn mmap(address: Address, size: usize, prot: c_int, flags: c_int, fd: c_int,
-    offset: off_t) -> Address, fails with MAP_FAILED, made by libc::mmap);
+    offset: off_t) -> Address, fails with MAP_FAILED, made by kernel::mmap);
 call!(MUNMAP, Munmap, fn munmap(address: Address, size: usize)
-    -> c_int, fails with -1, made by libc::munmap);
+    -> c_int, fails with -1, made by kernel::munmap);
 call!(MREMAP, Mremap, fn mremap(address: Address, old_size: usize, new_size: usize, flags: c_int,
-    new_address: Address) -> Address, fails with MAP_FAILED, made by libc::mremap);
+    new_address: Address) -> Address, fails with MAP_FAILED, made by kernel::mremap);
 call!(SHMAT, Shmat, fn shmat(id: c_int, address: *const c_void, flags: c_int)
-    -> Address, fails with MAP_FAILED, made by libc::shmat);
-call!(SHMDT, Shmdt, fn shmdt(address: *const c_void) -> c_int, fails with -1, made by libc::shmdt);
-call!(SBRK, Sbrk, fn sbrk(increment: isize) -> Address, fails with MAP_FAILED, made by libc::sbrk);
+    -> Address, fails with MAP_FAILED, made by kernel::shmat);
+call!(SHMDT, Shmdt, fn shmdt(address: *const c_void) -> c_int, fails with -1, made by kernel::shmdt);
+call!(SBRK, Sbrk, fn sbrk(increment: isize) -> Address, fails with MAP_FAILED, made by kernel::sbrk);
 call!(MADVISE, Madvise, fn madvise(address: Address, size: usize, advice: c_int)
-    -> c_int, fails with -1, made by libc::madvise);
-call!(BRK, Brk, fn brk(address: Address) -> c_int, fails with -1, made by libc::brk);
+    -> c_int, fails with -1, made by kernel::madvise);
+call!(BRK, Brk, fn brk(address: Address) -> c_int, fails with -1, made by kernel::brk);
 
 /// # Safety
 /// As for mmap(2).
@@ -97,6 +101,9 @@ pub unsafe fn mremap(
     flags: c_int,
     new_address: Address,
 ) -> Address {
+    // C callers leave the last argument out unless a flag asks for it.
+    let is_given = flags & (libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) != 0;
+    let new_address = if is_given { new_address } else { ptr::null_mut() };
     report_unmapped(address.addr(), old_size);
     if flags & libc::MREMAP_FIXED != 0 {
         report_unmapped(new_address.addr(), new_size);
@@ -115,7 +122,7 @@ pub unsafe fn shmat(id: c_int, address: *const c_void, flags: c_int) -> Address 
     }
     // SAFETY: the caller's terms are the same.
     let made = unsafe { Shmat::make(id, address, flags) };
-    if made.result != MAP_FAILED {
+    if made.result != MAP_FAILED && is_wanted(Events::VM_MAPPED) {
         report_mapped(made.result.addr(), segment_size(made.id));
     }
     made.result
@@ -124,9 +131,11 @@ pub unsafe fn shmat(id: c_int, address: *const c_void, flags: c_int) -> Address 
 /// # Safety
 /// As for shmdt(2).
 pub unsafe fn shmdt(address: *const c_void) -> c_int {
-    // Reporting too much only costs subscribers time.
-    let size = attached_size(address.addr()).unwrap_or(usize::MAX - address.addr());
-    report_unmapped(address.addr(), size);
+    if is_wanted(Events::VM_UNMAPPED) {
+        // Reporting too much only costs subscribers time.
+        let size = attached_size(address.addr()).unwrap_or(usize::MAX - address.addr());
+        report_unmapped(address.addr(), size);
+    }
     // SAFETY: the caller's terms are the same.
     unsafe { Shmdt::make(address) }.result
 }
@@ -145,23 +154,38 @@ pub unsafe fn sbrk(increment: isize) -> Address {
 /// # Safety
 /// As for brk(2).
 pub unsafe fn brk(address: Address) -> c_int {
+    // SAFETY: the caller's terms are the same.
+    move_break(address, || unsafe { Brk::make(address) }.result)
+}
+
+/// The system call, which answers with the new break and does not tell the C library.
+pub(crate) unsafe fn kernel_brk(address: Address) -> isize {
+    // SAFETY: the caller's terms are the same.
+    move_break(address, || unsafe { syscall!(libc::SYS_brk, address) })
+}
+
+fn move_break<T>(address: Address, call: impl FnOnce() -> T) -> T {
     let before = program_break();
     if !address.is_null() && address.addr() < before {
         report_unmapped(address.addr(), before - address.addr());
     }
-    // SAFETY: the caller's terms are the same.
-    let made = unsafe { Brk::make(address) };
-    if program_break() > before {
-        report_mapped(before, program_break() - before);
+    let result = call();
+    if is_wanted(Events::VM_MAPPED)
+        && let grown @ 1.. = program_break().saturating_sub(before)
+    {
+        report_mapped(before, grown);
     }
-    made.result
+    result
 }
 
 /// # Safety
 /// As for madvise(2).
 pub unsafe fn madvise(address: Address, size: usize, advice: c_int) -> c_int {
     use libc::{MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_REMOVE};
-    if matches!(advice, MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE) {
+    const MADV_GUARD_INSTALL: c_int = 102;
+    if let MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_REMOVE | MADV_GUARD_INSTALL =
+        advice
+    {
         report_unmapped(address.addr(), size);
     }
     // SAFETY: the caller's terms are the same.
@@ -173,11 +197,6 @@ fn mapped(result: Address, size: usize) -> Address {
         report_mapped(result.addr(), size);
     }
     result
-}
-
-fn program_break() -> usize {
-    // SAFETY: an increment of 0 changes nothing.
-    unsafe { libc::sbrk(0) }.addr()
 }
 
 fn segment_size(id: c_int) -> usize {
@@ -192,28 +211,14 @@ fn segment_size(id: c_int) -> usize {
 /// How far the SysV segment attached at `start` reaches, found without allocating. `mprotect` can
 /// split it over several lines of the map, each with its offset in the segment.
 fn attached_size(start: usize) -> Option<usize> {
-    let mut maps = File::open("/proc/self/maps").ok()?;
-    let (mut chunk, mut line, mut line_len) = ([0; 1024], [0; 128], 0);
     let mut size = 0;
-    while let count @ 1.. = maps.read(&mut chunk).ok()? {
-        for &byte in &chunk[..count] {
-            if byte == b'\n' {
-                size = size.max(reach(&line[..mem::take(&mut line_len)], start).unwrap_or(0));
-            } else if line_len < line.len() {
-                line[line_len] = byte;
-                line_len += 1;
-            }
+    maps::for_each(|mapping| {
+        if mapping.name_has("/SYSV")
+            && mapping.range.start.checked_sub(start) == Some(mapping.offset)
+        {
+            size = mapping.range.end - start;
         }
-    }
+    })
+    .ok()?;
     Some(size)
-}
-
-/// Where a line of the map ends, counted from `start`, if it is part of a segment attached there.
-fn reach(line: &[u8], start: usize) -> Option<usize> {
-    let line = str::from_utf8(line).ok().filter(|line| line.contains("/SYSV"))?;
-    let mut fields = line.split(['-', ' ']);
-    let hex = |field: Option<&str>| usize::from_str_radix(field?, 16).ok();
-    let (from, to) = (hex(fields.next())?, hex(fields.next())?);
-    let offset = hex(line.split(' ').nth(2))?;
-    (from.checked_sub(start)? == offset).then(|| to - start)
 }

@@ -1,5 +1,9 @@
 //! Kinds of event, and their details, with the values and the layout of the C API.
 
+use std::fmt;
+
+use ucs::MemoryType;
+
 use crate::calls::{Brk, Madvise, Mmap, Mremap, Munmap, Sbrk, Shmat, Shmdt};
 
 bitflags::bitflags! {
@@ -27,6 +31,14 @@ impl Events {
     pub const DEVICE: Self = Self::MEM_TYPE_ALLOC.union(Self::MEM_TYPE_FREE);
     /// The events of the C library.
     pub const HOST: Self = Self::all().difference(Self::DEVICE);
+    /// The events that are about a range, and not about a call.
+    pub const RANGES: Self = Self::VM_MAPPED.union(Self::VM_UNMAPPED).union(Self::DEVICE);
+}
+
+impl fmt::Display for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        bitflags::parser::to_writer(self, f)
+    }
 }
 
 /// `ucm_event_t`. The kind of the event says which field is in use.
@@ -42,6 +54,7 @@ pub union Event {
     pub(crate) madvise: Madvise,
     pub(crate) brk: Brk,
     pub(crate) span: Span,
+    pub(crate) device: DeviceSpan,
 }
 
 /// What `VM_*` and `MEM_TYPE_*` events start with.
@@ -50,4 +63,22 @@ pub union Event {
 pub(crate) struct Span {
     pub address: usize,
     pub size: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct DeviceSpan {
+    span: Span,
+    memory: u32,
+    system_device: u8,
+    flags: u8,
+}
+
+impl DeviceSpan {
+    pub fn new(address: usize, size: usize, memory: Option<MemoryType>) -> Self {
+        const UNKNOWN_MEMORY: u32 = 10;
+        const UNKNOWN_DEVICE: u8 = u8::MAX;
+        let memory = memory.map_or(UNKNOWN_MEMORY, |memory| memory as u32);
+        Self { span: Span { address, size }, memory, system_device: UNKNOWN_DEVICE, flags: 0 }
+    }
 }

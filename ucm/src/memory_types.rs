@@ -15,7 +15,10 @@ const PLACE_BITS: u32 = 13;
 const GENERATION_BITS: u32 = 32;
 
 /// Changes whenever the driver may have given an address to a device.
-static GENERATION: AtomicU64 = AtomicU64::new(NOTHING_ALLOCATED + 1);
+static GENERATION: AtomicU64 = AtomicU64::new(FIRST);
+const FIRST: u64 = 1;
+/// Leads from `NOTHING_ALLOCATED` past `FIRST`.
+const STEP: u64 = 2;
 const NOTHING_ALLOCATED: u64 = 0;
 
 /// Pages that were host memory, each with the generation in which that was found.
@@ -88,6 +91,20 @@ impl MemoryTypeCache {
         }
         found
     }
+}
+
+/// Call it after the driver may have given an address to a device.
+pub(crate) fn forget_host_pages() {
+    let generation = GENERATION.fetch_add(STEP, SeqCst);
+    // Records keep only the low bits of a generation, and must be gone before those come again.
+    if generation % (1 << (GENERATION_BITS - 1)) < STEP {
+        HOST_PAGES.iter().for_each(|record| record.store(0, Relaxed));
+    }
+}
+
+/// Call it if the driver was still unused after its hooks were in place.
+pub(crate) fn note_nothing_allocated() {
+    let _ = GENERATION.compare_exchange(FIRST, NOTHING_ALLOCATED, SeqCst, SeqCst);
 }
 
 /// With the rest of the page's number, which is in the record, the place tells the page.

@@ -6,7 +6,7 @@ use ucs::config::{Size, Source, Ternary};
 use ucs::rcache::{Cache, Limits};
 use ucs::{MemoryType, Result};
 
-use crate::{Events, Settings, Watch};
+use crate::{Events, Settings, Watch, hooks};
 
 /// A cache for registrations of one type of memory, which forgets what is unmapped or freed.
 ///
@@ -39,7 +39,7 @@ pub fn registration_cache<R: Send + Sync + 'static>(
         .unwrap_or_else(|error| {
             static EXPLAINED: AtomicU32 = AtomicU32::new(0);
             let is_news = EXPLAINED.fetch_or(events.bits(), Relaxed) & events.bits() == 0;
-            let is_wanted = crate::hooks::allowed(&settings).contains(events);
+            let is_wanted = hooks::check_allowed(events, &settings).is_ok();
             let level = if is_news && is_wanted { log::Level::Warn } else { log::Level::Info };
             log::log!(level, "{memory} memory will be registered anew for each transfer: {error}");
             Cache::keeping_nothing()

@@ -5,11 +5,11 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use ucs::{Result, error};
+use ucs::Result;
 
-use crate::event::Span;
+use crate::event::{DeviceSpan, Span};
 use crate::published::Published;
-use crate::{Event, Events};
+use crate::{Event, Events, Settings, hooks};
 
 type Handler = dyn Fn(Events, &mut Event) + Send + Sync;
 
@@ -23,6 +23,8 @@ struct Subscriber {
 
 /// By priority, and then by age.
 static SUBSCRIBERS: Published<Vec<Subscriber>> = Published::new();
+/// The events of all subscribers, so that a hook passes over the others with one load.
+static WANTED: AtomicU32 = AtomicU32::new(0);
 static EXTERNAL: AtomicU32 = AtomicU32::new(0);
 
 /// Records the application's promise to report these events itself.
@@ -45,14 +47,32 @@ pub fn relied_on() -> Events {
     events
 }
 
+#[inline]
+pub(crate) fn is_wanted(kind: Events) -> bool {
+    WANTED.load(SeqCst) & kind.bits() != 0
+}
+
 /// Tells subscribers that memory was just mapped.
+#[inline]
 pub fn report_mapped(address: usize, size: usize) {
-    dispatch(Events::VM_MAPPED, .., &mut Event { span: Span { address, size } });
+    report(Events::VM_MAPPED, Event { span: Span { address, size } });
 }
 
 /// Tells subscribers that memory is about to be unmapped.
+#[inline]
 pub fn report_unmapped(address: usize, size: usize) {
-    dispatch(Events::VM_UNMAPPED, .., &mut Event { span: Span { address, size } });
+    report(Events::VM_UNMAPPED, Event { span: Span { address, size } });
+}
+
+pub(crate) fn report_device(kind: Events, device: DeviceSpan) {
+    report(kind, Event { device });
+}
+
+#[inline]
+fn report(kind: Events, mut event: Event) {
+    if is_wanted(kind) {
+        dispatch(kind, .., &mut event);
+    }
 }
 
 pub(crate) fn dispatch(kind: Events, priorities: impl RangeBounds<i32>, event: &mut Event) {
@@ -73,18 +93,14 @@ pub(crate) fn dispatch(kind: Events, priorities: impl RangeBounds<i32>, event: &
 pub struct Subscription(Arc<Handler>);
 
 impl Subscription {
-    /// Fails unless all such events in the process will be seen.
+    /// Installs hooks for the events that are not [`external`]. Fails unless all will be seen.
     pub fn new(
         events: Events,
         priority: i32,
+        settings: &Settings,
         handler: impl Fn(Events, &mut Event) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let unseen = events - external();
-        if !unseen.is_empty() {
-            let names = Vec::from_iter(unseen.iter_names().map(|(name, _)| name)).join(", ");
-            return Err(error!(UNSUPPORTED, "nothing reports the memory events {names}")
-                .with_remedy("report them from the application, after ucm_set_external_event"));
-        }
+        hooks::require(events, settings)?;
         Ok(Self::add(Subscriber {
             events,
             priority,
@@ -108,21 +124,19 @@ impl Subscription {
         Self(handler)
     }
 
-    /// Like `new`, for the `VM_*` and `MEM_TYPE_*` events among `events`, which are about a range.
-    pub fn to_ranges(
+    /// For the events among `events` that are about a range. The caller sees to the hooks.
+    pub(crate) fn to_ranges(
         events: Events,
         priority: i32,
         handler: impl Fn(Range<usize>) + Send + Sync + 'static,
-    ) -> Result<Self> {
-        let ranged = Events::VM_MAPPED
-            | Events::VM_UNMAPPED
-            | Events::MEM_TYPE_ALLOC
-            | Events::MEM_TYPE_FREE;
-        Self::new(events & ranged, priority, move |_, event| {
+    ) -> Self {
+        let handler = Arc::new(move |_, event: &mut Event| {
             // SAFETY: these kinds of event start with a span.
             let Span { address, size } = unsafe { event.span };
             handler(address..address.saturating_add(size));
-        })
+        });
+        let events = events & Events::RANGES;
+        Self::add(Subscriber { events, priority, is_passive: false, handler })
     }
 
     /// Gives up some events, and returns those that are left.
@@ -152,6 +166,7 @@ fn edit(change: impl FnOnce(&mut Vec<Subscriber>)) {
     SUBSCRIBERS.update(|subscribers| {
         let mut subscribers = subscribers.cloned().unwrap_or_default();
         change(&mut subscribers);
+        WANTED.store(subscribers.iter().map(|it| it.events).collect::<Events>().bits(), SeqCst);
         subscribers
     });
 }

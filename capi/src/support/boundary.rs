@@ -18,6 +18,7 @@ pub fn init() {
             log::error!("{error}");
         }
         crate::ucs::publish_log_settings();
+        crate::ucm::apply_options();
     });
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use libc::{intptr_t, off_t};
-use ucm::calls;
+use ucm::{calls, kernel};
 
 /// `mmap`, with its events.
 #[unsafe(no_mangle)]
@@ -30,7 +30,7 @@ pub unsafe extern "C" fn ucm_orig_mmap(
     offset: off_t,
 ) -> *mut c_void {
     // SAFETY: the API's contract.
-    unsafe { libc::mmap(addr, length, prot, flags, fd, offset) }
+    unsafe { kernel::mmap(addr, length, prot, flags, fd, offset) }
 }
 
 /// `munmap`, with its events.
@@ -44,7 +44,7 @@ pub unsafe extern "C" fn ucm_munmap(addr: *mut c_void, length: usize) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucm_orig_munmap(addr: *mut c_void, length: usize) -> c_int {
     // SAFETY: the API's contract.
-    unsafe { libc::munmap(addr, length) }
+    unsafe { kernel::munmap(addr, length) }
 }
 
 /// C declares this as variadic. Linux passes such arguments as it does fixed ones, on both of our
@@ -60,8 +60,6 @@ mod variadic {
         flags: c_int,
         new_address: *mut c_void,
     ) -> *mut c_void {
-        let is_given = flags & libc::MREMAP_FIXED != 0;
-        let new_address = if is_given { new_address } else { std::ptr::null_mut() };
         // SAFETY: the API's contract.
         unsafe { calls::mremap(old_address, old_size, new_size, flags, new_address) }
     }
@@ -77,7 +75,7 @@ pub unsafe extern "C" fn ucm_orig_mremap(
     new_address: *mut c_void,
 ) -> *mut c_void {
     // SAFETY: the API's contract.
-    unsafe { libc::mremap(old_address, old_size, new_size, flags, new_address) }
+    unsafe { kernel::mremap(old_address, old_size, new_size, flags, new_address) }
 }
 
 /// `shmat`, with its events.
@@ -99,7 +97,7 @@ pub unsafe extern "C" fn ucm_orig_shmat(
     shmflg: c_int,
 ) -> *mut c_void {
     // SAFETY: the API's contract.
-    unsafe { libc::shmat(shmid, shmaddr, shmflg) }
+    unsafe { kernel::shmat(shmid, shmaddr, shmflg) }
 }
 
 /// `shmdt`, with its events.
@@ -113,7 +111,7 @@ pub unsafe extern "C" fn ucm_shmdt(shmaddr: *const c_void) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucm_orig_shmdt(shmaddr: *const c_void) -> c_int {
     // SAFETY: the API's contract.
-    unsafe { libc::shmdt(shmaddr) }
+    unsafe { kernel::shmdt(shmaddr) }
 }
 
 /// `sbrk`, with its events.
@@ -127,7 +125,7 @@ pub unsafe extern "C" fn ucm_sbrk(increment: intptr_t) -> *mut c_void {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucm_orig_sbrk(increment: intptr_t) -> *mut c_void {
     // SAFETY: the API's contract.
-    unsafe { libc::sbrk(increment) }
+    unsafe { kernel::sbrk(increment) }
 }
 
 /// `brk`, with its events.
@@ -141,7 +139,7 @@ pub unsafe extern "C" fn ucm_brk(addr: *mut c_void) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucm_orig_brk(addr: *mut c_void) -> c_int {
     // SAFETY: the API's contract.
-    unsafe { libc::brk(addr) }
+    unsafe { kernel::brk(addr) }
 }
 
 /// `madvise`, with its events.
@@ -159,7 +157,7 @@ pub unsafe extern "C" fn ucm_orig_madvise(
     advice: c_int,
 ) -> c_int {
     // SAFETY: the API's contract.
-    unsafe { libc::madvise(addr, length, advice) }
+    unsafe { kernel::madvise(addr, length, advice) }
 }
 
 /// `dlopen`. No hooks need to be put into the new library.

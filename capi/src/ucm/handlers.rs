@@ -7,8 +7,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ucm::{Event, Events, Subscription};
 use ucs::{Status, bail};
 
-use super::options::events_are_enabled;
-use crate::base::{UCM_EVENT_FLAG_NO_INSTALL, ucm_event_callback_t, ucm_event_t, ucs_status_t};
+use super::options::settings;
+use crate::base::{
+    UCM_EVENT_FLAG_EXISTING_ALLOC, UCM_EVENT_FLAG_NO_INSTALL, ucm_event_callback_t, ucm_event_t,
+    ucs_status_t,
+};
 use crate::support::boundary;
 
 const _: () = assert!(size_of::<Event>() == size_of::<ucm_event_t>());
@@ -36,8 +39,8 @@ fn answer(result: ucs::Result<()>) -> Status {
 
 /// Adds a handler. Handlers run from low priority to high, and one below 0 runs before the call.
 /// They must not allocate, or add or remove handlers.
-/// Unless `events` has `UCM_EVENT_FLAG_NO_INSTALL`, each must be external: the library hooks
-/// nothing itself, and answers `UCS_ERR_UNSUPPORTED`.
+/// Unless `events` has `UCM_EVENT_FLAG_NO_INSTALL`, hooks are installed for those that are not
+/// external. If they cannot be, or fail their test, the answer is `UCS_ERR_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucm_set_event_handler(
     events: c_int,
@@ -53,15 +56,26 @@ pub unsafe extern "C" fn ucm_set_event_handler(
             cb(kind.bits(), ptr::from_mut(event).cast(), ptr::with_exposed_provenance_mut(arg))
         }
     };
-    let subscription = if !events_are_enabled() {
-        Err(ucs::error!(UNSUPPORTED, "memory events are turned off in ucm_global_opts"))
-    } else if events.cast_unsigned() & UCM_EVENT_FLAG_NO_INSTALL != 0 {
+    let has_flag = |flag| events.cast_unsigned() & flag != 0;
+    let settings = match settings() {
+        Ok(settings) => settings,
+        Err(error) => return boundary::report(error),
+    };
+    boundary::init();
+    let subscription = if settings.events && has_flag(UCM_EVENT_FLAG_NO_INSTALL) {
         Ok(Subscription::passive(kinds(events), priority, handler))
     } else {
-        Subscription::new(kinds(events), priority, handler)
+        Subscription::new(kinds(events), priority, &settings, handler)
     };
-    let name = (cb as usize, arg);
-    answer(subscription.map(|subscription| handlers().push(Handler { name, subscription })))
+    answer(subscription.map(|subscription| {
+        handlers().push(Handler { name: (cb as usize, arg), subscription });
+        if has_flag(UCM_EVENT_FLAG_EXISTING_ALLOC) && kinds(events).contains(Events::MEM_TYPE_ALLOC)
+        {
+            for mut event in ucm::existing_allocations() {
+                handler(Events::MEM_TYPE_ALLOC, &mut event);
+            }
+        }
+    }))
 }
 
 /// Takes `events` from a handler. It gets none of them after this returns.

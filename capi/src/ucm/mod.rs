@@ -4,4 +4,4 @@ mod calls;
 mod handlers;
 mod options;
 
-pub use options::settings;
+pub use options::{apply_options, settings};

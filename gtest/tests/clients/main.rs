@@ -8,6 +8,7 @@ mod mpi_cases;
 mod mpich_suite;
 mod nixl;
 mod shmem;
+mod unmapping;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ fn main() {
         nixl::trials(),
         mpi4py::trials(),
         mpich_suite::trials(),
+        unmapping::trials(),
     ];
     gtest::run(suites.into_iter().flatten().collect())
 }

@@ -2,15 +2,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use ucm::{Events, Subscription};
+use ucm::{Events, Settings, Subscription};
 use ucs::Status;
+use ucs::config::Config;
 
 #[test]
-fn only_events_that_someone_supplies_can_be_relied_on() {
-    let subscribe = || Subscription::to_ranges(Events::MEM_TYPE_FREE, 0, |_| {}).map(drop);
+fn without_hooks_only_external_events_can_be_relied_on() {
+    let mut config = Config::default();
+    config.set("MEM_CUDA_HOOK_MODE", " None\r");
+    let settings = Settings::read(&config).unwrap();
+    let subscribe = || Subscription::new(Events::MEM_TYPE_FREE, 0, &settings, |_, _| {}).map(drop);
     let refusal = subscribe().unwrap_err();
     assert_eq!(refusal.status(), Status::UNSUPPORTED);
-    assert!(refusal.cause().contains("MEM_TYPE_FREE"), "{refusal}");
+    assert!(refusal.cause().contains("MEM_TYPE_FREE: UCX_MEM_CUDA_HOOK_MODE is none"), "{refusal}");
     ucm::set_external(Events::MEM_TYPE_FREE);
     assert_eq!(subscribe(), Ok(()));
 }
