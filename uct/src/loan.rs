@@ -39,7 +39,16 @@ impl Loan {
     /// # Safety
     /// `region` covers the loan, is of the domain of the endpoint that gets it, and outlives it.
     pub unsafe fn registered(self, region: &Region) -> Self {
-        Self { registration: region.info().handle, ..self }
+        // SAFETY: by the caller's promise.
+        unsafe { self.registered_as(region.info().handle) }
+    }
+
+    /// For a transport that lends to itself, and so has only the region's handle.
+    ///
+    /// # Safety
+    /// As for [`Self::registered`].
+    pub unsafe fn registered_as(self, handle: u64) -> Self {
+        Self { registration: handle, ..self }
     }
 
     /// # Panics

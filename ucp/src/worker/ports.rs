@@ -83,7 +83,10 @@ pub(super) fn open(context: &Context, worker: u64) -> Result<Opened> {
         };
         return Err(unopened.into_iter().next().map_or_else(none, |failure| failure.error));
     }
-    unopened.iter().for_each(|failure| log::warn!("going on without {}", failure.error));
+    for failure in &unopened {
+        let level = if failure.is_fault() { log::Level::Warn } else { log::Level::Debug };
+        log::log!(level, "going on without {}", failure.error);
+    }
     Ok(Opened { ports, staging, unopened })
 }
 

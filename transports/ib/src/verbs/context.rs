@@ -141,6 +141,10 @@ impl Context {
 
     /// Takes the result of a call that registers memory.
     unsafe fn adopt(&self, raw: *mut ibv_mr) -> Result<Registration> {
+        // So the kernel answers when the limit on locked memory is zero.
+        if raw.is_null() && io::Error::last_os_error().raw_os_error() == Some(libc::EPERM) {
+            bail!(NO_MEMORY, "cannot register memory: this process may lock none");
+        }
         // SAFETY: the caller has just made it, in our protection domain.
         unsafe {
             let region = Owned::new(raw, self.verbs().ibv_dereg_mr, "register memory")?;

@@ -1,0 +1,56 @@
+//! What a reliable send is, which its immediate data says.
+
+use super::Address;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    Message(u8),
+    /// Asks for a grant, once all before it has been taken.
+    Ask,
+    /// Allows half a window of messages more.
+    Grant,
+    /// The sender's endpoint is closed.
+    Bye,
+}
+
+impl Label {
+    #[inline(always)]
+    pub fn emit(self) -> u32 {
+        match self {
+            Self::Message(id) => id.into(),
+            Self::Ask => 0x100,
+            Self::Grant => 0x101,
+            Self::Bye => 0x102,
+        }
+    }
+
+    #[inline(always)]
+    pub fn parse(label: u32) -> Option<Self> {
+        match u8::try_from(label) {
+            Ok(id) => Some(Self::Message(id)),
+            Err(_) => {
+                [Self::Ask, Self::Grant, Self::Bye].into_iter().find(|one| one.emit() == label)
+            }
+        }
+    }
+}
+
+/// The body of an ask or a grant where senders are shared, and a queue's number names no endpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// What the iface that asks calls its endpoint.
+    pub channel: u64,
+    /// The sender's.
+    pub address: Address,
+}
+
+impl Request {
+    pub fn emit(&self) -> Vec<u8> {
+        [&self.channel.to_le_bytes(), &self.address.emit()[..]].concat()
+    }
+
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let (channel, address) = bytes.split_first_chunk()?;
+        Some(Self { channel: u64::from_le_bytes(*channel), address: Address::parse(address).ok()? })
+    }
+}
