@@ -27,6 +27,12 @@ impl<T> RangeMap<T> {
         self.overlapping(address..address.saturating_add(1)).next()
     }
 
+    pub fn get_mut(&mut self, address: usize) -> Option<(Range<usize>, &mut T)> {
+        let mut later = self.by_end.range_mut((Bound::Excluded(address), Bound::Unbounded));
+        let (&end, (start, value)) = later.next()?;
+        (*start <= address).then_some((*start..end, value))
+    }
+
     /// Removes the entry that holds `address`.
     pub fn remove(&mut self, address: usize) -> Option<T> {
         let end = self.get(address)?.0.end;

@@ -274,7 +274,7 @@ pub enum Sent {
     Full,
 }
 
-/// What a peer needs to reach a region: up to 63 bytes that only its domain can read.
+/// What a peer needs to reach a region: up to 127 bytes that only its domain can read.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PackedKey {
@@ -283,7 +283,7 @@ pub struct PackedKey {
 }
 
 impl PackedKey {
-    pub const MAX_LENGTH: usize = 63;
+    pub const MAX_LENGTH: usize = 127;
     pub const EMPTY: Self = Self { length: 0, bytes: [0; Self::MAX_LENGTH] };
 
     /// Returns `None` past [`Self::MAX_LENGTH`].
@@ -324,7 +324,7 @@ mod tests {
 
     #[test]
     fn a_key_past_the_limit_is_refused() {
-        assert_eq!(PackedKey::new(&[7; 63]).unwrap().as_bytes(), [7; 63]);
-        assert_eq!(PackedKey::new(&[7; 64]), None);
+        assert_eq!(PackedKey::new(&[7; 127]).unwrap().as_bytes(), [7; 127]);
+        assert_eq!(PackedKey::new(&[7; 128]), None);
     }
 }
