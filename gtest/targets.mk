@@ -36,3 +36,4 @@ test-device: stage
 		$(CARGO) test -p rucx-gtest --test conformance -- $(TESTS)
 
 -include gtest/bench/bench.mk
+-include gtest/gpu/gpu.mk

@@ -49,11 +49,14 @@ enum {
     CU_POINTER_RANGE_SIZE = 12,
     CU_POINTER_MAPPED = 13,
     CU_POINTER_POOL = 17,
+    CU_POINTER_MAPPING_SIZE = 18,
+    CU_POINTER_MAPPING_START = 19,
 };
 
 enum {
     CU_MEMORYTYPE_HOST = 1,
     CU_MEMORYTYPE_DEVICE = 2,
+    CU_MEMORYTYPE_UNIFIED = 4,
     CU_MEM_ATTACH_GLOBAL = 1,
     CU_MEM_PINNED = 1,
     CU_MEM_ON_DEVICE = 1,
@@ -81,6 +84,20 @@ typedef struct {
     CUmemLocation location;
     int flags;
 } CUmemAccessDesc;
+
+typedef struct {
+    struct {
+        size_t x, y;
+        unsigned memory_type;
+        void *host;
+        CUdeviceptr address;
+        void *array;
+        size_t pitch;
+    } from, to;
+    size_t width, height;
+} CUmemcpy2D;
+
+typedef void (*CUcallback)(CUstream stream, CUresult result, void *argument);
 
 /* X(name without "cu", the suffix of its symbol, parameters...). Each returns a CUresult. */
 #define CUDA_FUNCTIONS(X)                                                                          \
@@ -149,6 +166,7 @@ typedef struct {
     X(IpcCloseMemHandle, , CUdeviceptr address)                                                    \
     X(Memcpy, , CUdeviceptr to, CUdeviceptr from, size_t size)                                     \
     X(MemcpyAsync, , CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)               \
+    X(Memcpy2DAsync, _v2, const CUmemcpy2D *copy, CUstream stream)                                 \
     X(MemsetD8, _v2, CUdeviceptr to, unsigned char value, size_t size)                             \
     X(MemsetD8Async, , CUdeviceptr to, unsigned char value, size_t size, CUstream stream)          \
     X(StreamCreate, , CUstream *stream, unsigned flags)                                            \
@@ -156,6 +174,7 @@ typedef struct {
     X(StreamQuery, , CUstream stream)                                                              \
     X(StreamSynchronize, , CUstream stream)                                                        \
     X(LaunchHostFunc, , CUstream stream, void (*function)(void *), void *argument)                 \
+    X(StreamAddCallback, , CUstream stream, CUcallback callback, void *argument, unsigned flags)   \
     X(EventCreate, , CUevent *event, unsigned flags)                                               \
     X(EventDestroy, _v2, CUevent event)                                                            \
     X(EventRecord, , CUevent event, CUstream stream)                                               \

@@ -10,3 +10,8 @@ pub fn driver_double() -> Result<PathBuf> {
     let mut sources = files_in(&source_path("gpu/double"), "c");
     CProgram::new(sources.remove(0)).sources(sources).build_library("libcuda.so.1")
 }
+
+/// The same for GDRCopy's library, which needs the driver's double beside it.
+pub fn gdrcopy_double() -> Result<PathBuf> {
+    CProgram::new(source_path("gpu/gdrapi.c")).flags(["-ldl"]).build_library("libgdrapi.so.2")
+}

@@ -99,6 +99,23 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
     return size > 0 ? copy(to, from, size, stream) : CUDA_SUCCESS;
 }
 
+CUresult cuMemcpy2DAsync_v2(const CUmemcpy2D *rows, CUstream stream)
+{
+    ENTER_CONTEXT();
+    TRY(stream_resolve(&stream));
+    REQUIRE(rows->from.memory_type == CU_MEMORYTYPE_UNIFIED, NOT_SUPPORTED);
+    REQUIRE(rows->to.memory_type == CU_MEMORYTYPE_UNIFIED, NOT_SUPPORTED);
+    REQUIRE((rows->from.x | rows->from.y | rows->to.x | rows->to.y) == 0, NOT_SUPPORTED);
+    REQUIRE(rows->width <= rows->from.pitch && rows->width <= rows->to.pitch, INVALID_VALUE);
+    TRY(check_range(rows->to.address, rows->to.pitch * (rows->height - 1) + rows->width));
+    TRY(check_range(rows->from.address, rows->from.pitch * (rows->height - 1) + rows->width));
+    for (size_t row = 0; row < rows->height; row++) {
+        TRY(copy(rows->to.address + row * rows->to.pitch,
+                 rows->from.address + row * rows->from.pitch, rows->width, stream));
+    }
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t size)
 {
     ENTER_CONTEXT();

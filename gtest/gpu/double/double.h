@@ -106,6 +106,8 @@ struct block {
 extern struct block *blocks;
 
 CUdeviceptr addresses_take(size_t size, size_t alignment);
+/* What was taken in one go, around `address`. */
+void addresses_around(CUdeviceptr address, CUdeviceptr *start, size_t *size);
 bool addresses_give_back(CUdeviceptr start);
 int file_new(size_t size);
 /* Takes `file`, which is -1 for memory that the CPU reaches at `start`. */
@@ -119,6 +121,7 @@ bool is_on_host(const struct block *block);
 CUstream stream_new(CUcontext context, bool blocking);
 /* Finishes the work of a context, or of all of them. */
 void streams_finish(CUcontext context);
+void default_streams_finish(void);
 void streams_destroy(CUcontext context);
 /* Whether a copy that has not happened yet involves the block. */
 bool is_in_flight(const struct block *block);
@@ -129,6 +132,7 @@ struct work {
     /* If set, these bytes stand in for `from`. */
     char *snapshot;
     void (*function)(void *);
+    CUcallback callback;
     void *argument;
     struct work *next;
 };

@@ -45,6 +45,16 @@ CUdeviceptr addresses_take(size_t size, size_t alignment)
     return start;
 }
 
+void addresses_around(CUdeviceptr address, CUdeviceptr *start, size_t *size)
+{
+    for (const struct span *span = spans; span != NULL; span = span->next) {
+        if (span->start <= address && address < span->end) {
+            *start = span->start;
+            *size = span->end - span->start;
+        }
+    }
+}
+
 bool addresses_give_back(CUdeviceptr start)
 {
     for (struct span **place = &spans, *span; (span = *place) != NULL; place = &span->next) {

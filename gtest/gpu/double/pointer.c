@@ -3,11 +3,17 @@
 
 #define ANSWER(type, answer) (*(type *)value = (answer), CUDA_SUCCESS)
 
-/* An address that the driver does not know gets null answers. */
+/* An address that the driver does not know gets null answers, and no range. */
 static CUresult describe(void *value, int attribute, CUdeviceptr address)
 {
     const struct block *found = block_at(address), *block = found ? found : &(struct block){0};
     bool is_managed = block->kind == MANAGED;
+    /* The range of a mapped piece is its whole reservation. */
+    CUdeviceptr start = block->start;
+    size_t size = block->size;
+    if (block->kind == MAPPED) {
+        addresses_around(address, &start, &size);
+    }
     switch (attribute) {
     case CU_POINTER_CONTEXT:
         return ANSWER(CUcontext, block->context);
@@ -28,13 +34,17 @@ static CUresult describe(void *value, int attribute, CUdeviceptr address)
     case CU_POINTER_DEVICE_ORDINAL:
         return ANSWER(int, found ? block->device : -2);
     case CU_POINTER_IS_IPC_CAPABLE:
-        return ANSWER(bool, found && block->kind == PLAIN);
+        return ANSWER(unsigned, found && block->kind == PLAIN);
     case CU_POINTER_RANGE_START:
-        return ANSWER(CUdeviceptr, block->start);
+        return found ? ANSWER(CUdeviceptr, start) : CUDA_SUCCESS;
     case CU_POINTER_RANGE_SIZE:
+        return found ? ANSWER(size_t, size) : CUDA_SUCCESS;
+    case CU_POINTER_MAPPING_START:
+        return ANSWER(CUdeviceptr, block->start);
+    case CU_POINTER_MAPPING_SIZE:
         return ANSWER(size_t, block->size);
     case CU_POINTER_MAPPED:
-        return ANSWER(bool, found != NULL);
+        return ANSWER(unsigned, found != NULL);
     case CU_POINTER_POOL:
         return ANSWER(void *, block->kind == POOLED ? &device_numbers[block->device] : NULL);
     default:
@@ -63,9 +73,9 @@ CUresult cuPointerSetAttribute(const void *value, int attribute, CUdeviceptr add
     ENTER();
     struct block *block = block_at(address);
     REQUIRE(block != NULL && attribute == CU_POINTER_SYNC_MEMOPS, INVALID_VALUE);
-    REQUIRE(block->context != NULL, NOT_SUPPORTED);
+    REQUIRE(block->kind != MAPPED, NOT_SUPPORTED);
     block->synchronous = *(const unsigned *)value != 0;
-    stream_finish(block->context->default_stream);
+    default_streams_finish();
     return CUDA_SUCCESS;
 }
 

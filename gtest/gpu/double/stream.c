@@ -26,7 +26,13 @@ static void step(CUstream stream)
 {
     struct work *work = stream->first;
     stream->first = work->next;
-    work->function != NULL ? work->function(work->argument) : copy_now(work);
+    if (work->callback != NULL) {
+        work->callback(stream, CUDA_SUCCESS, work->argument);
+    } else if (work->function != NULL) {
+        work->function(work->argument);
+    } else {
+        copy_now(work);
+    }
     stream->done++;
     free(work->snapshot);
     free(work);
@@ -43,6 +49,15 @@ void streams_finish(CUcontext context)
 {
     for (CUstream stream = streams; stream != NULL; stream = stream->next) {
         if (context == NULL || stream->context == context) {
+            stream_finish(stream);
+        }
+    }
+}
+
+void default_streams_finish(void)
+{
+    for (CUstream stream = streams; stream != NULL; stream = stream->next) {
+        if (stream == stream->context->default_stream) {
             stream_finish(stream);
         }
     }
@@ -188,6 +203,15 @@ CUresult cuLaunchHostFunc(CUstream stream, void (*function)(void *), void *argum
     ENTER_CONTEXT();
     TRY(stream_resolve(&stream));
     stream_add(stream, (struct work){.function = function, .argument = argument});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamAddCallback(CUstream stream, CUcallback callback, void *argument, unsigned flags)
+{
+    ENTER_CONTEXT();
+    REQUIRE(flags == 0, INVALID_VALUE);
+    TRY(stream_resolve(&stream));
+    stream_add(stream, (struct work){.callback = callback, .argument = argument});
     return CUDA_SUCCESS;
 }
 

@@ -54,6 +54,9 @@ fn is_known_dead(node: &Node, ep: &Ep) -> bool {
 }
 
 fn the_address_of_a_dropped_iface_fails(rig: &Rig) {
+    if rig.offers(Need::DeviceTransfers) && !rig.offers(Need::Messages) {
+        super::skip("its endpoints lead to a process's memory, and need no iface there");
+    }
     let (node, gone) = rig.pair();
     let paired = node.pairs().then(|| node.connect(&gone, 0));
     let address = gone.iface.address();
