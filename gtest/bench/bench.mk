@@ -9,7 +9,7 @@ BENCH_PROGRAM := $(CARGO_TARGET_DIR)/bench
 # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another library.
 bench-program: $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
 	$(CC) -std=gnu11 -O3 -g -Wall -Wextra -Werror -isystem "$(RUCX_TEST_PREFIX)/include" \
-	    $(BENCH_SOURCES) -o "$(BENCH_PROGRAM)" -L"$(RUCX_TEST_PREFIX)/lib" -lucp -lucs -ldl \
+	    $(BENCH_SOURCES) -o "$(BENCH_PROGRAM)" -L"$(RUCX_TEST_PREFIX)/lib" -lucp -lucs -ldl -pthread \
 	    -Wl,--enable-new-dtags,-rpath,"$(abspath $(RUCX_TEST_PREFIX))/lib"
 
 # Where namespaces are allowed, they keep the TCP transport off the real network.

@@ -1,4 +1,6 @@
-//! What the command-line tools have in common: how they start and how they end.
+//! What the command-line tools have in common: how they start and end, and their plots.
+
+pub mod plot;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

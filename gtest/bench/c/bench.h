@@ -31,6 +31,13 @@ struct meeting {
 };
 
 enum memory { HOST, DEVICE, MANAGED };
+enum shape { CONTIGUOUS, IOV, GENERIC };
+
+/* A buffer as a call of UCP takes it. */
+struct span {
+    void *start;
+    size_t count;
+};
 
 struct side {
     int rank; /* Rank 0 keeps the time, and is the sender of a stream. */
@@ -46,12 +53,15 @@ struct side {
     bool touch;      /* Whether each message is written by its sender and read by its receiver. */
     unsigned window; /* Messages in flight. Touched ones have a buffer each. */
     enum memory memory;
+    enum shape shape;
+    ucp_request_param_t typed; /* Names the datatype of that shape. */
     char *outbox, *inbox;
     uint64_t sent, received;
 };
 
-enum figure { LATENCY, RATE, BANDWIDTH };
-enum medium { MEMORY, SOCKET, UCP };
+enum figure { LATENCY, RATE, BANDWIDTH, FOOTPRINT };
+/* A test that runs ALONE starts whatever processes and workers it needs. */
+enum medium { MEMORY, SOCKET, UCP, ALONE };
 
 struct test {
     const char *name;
@@ -64,14 +74,23 @@ struct test {
     /* Optional, around all the runs of one size. */
     void (*open)(struct side *side);
     void (*close)(struct side *side);
+    /* In place of all three, for a test that takes its figure by itself. */
+    double (*evaluate)(struct side *side, size_t size);
 };
 
-extern const struct test tag_lat, tag_rate, tag_bw, am_lat, put_lat, put_alloc_lat;
+extern const struct test tag_lat, tag_sync_lat, tag_rate, tag_bw, am_lat, am_bw, stream_lat;
+extern const struct test put_lat, put_alloc_lat, put_bw, get_lat, fadd_lat;
+extern const struct test match_posted, match_unexpected, idle_progress, ep_memory;
+extern const struct test crowd_time, crowd_memory, init_time, init_memory, thread_rate, one_message;
 extern const struct test line_lat, memcpy_bw, socket_lat, socket_bw;
 
 /* sides.c */
 __attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
 void require(bool succeeded, const char *call);
+void *sides_share(size_t size);
+/* True in the child, whose failure ends its parent, and the other way round. */
+bool sides_fork(void);
+void sides_forbid_cma(void);
 void sides_start(struct side *side, bool with_socket);
 void sides_finish(struct side *side);
 void sides_meet(struct side *side);
@@ -81,6 +100,13 @@ void give_way(void);
 
 /* link.c */
 void require_ok(ucs_status_t status, const char *call);
+ucp_context_h link_context(uint64_t features);
+ucp_worker_h link_worker(ucp_context_h context, ucs_thread_mode_t mode);
+/* Returns its length. */
+size_t link_address(ucp_worker_h worker, char address[MAX_PARCEL]);
+ucp_ep_h link_endpoint(ucp_worker_h worker, const void *address);
+/* Connects the two sides' workers. */
+void link_connect(struct side *side);
 void link_open(struct side *side, uint64_t features);
 void link_close(struct side *side);
 const char *link_transports(const struct side *side);
@@ -93,13 +119,24 @@ void payload_write(char *buffer, size_t size, uint64_t number);
 void payload_verify(const char *buffer, size_t size, uint64_t number);
 void payload_verify_batch(struct side *side);
 
+/* datatype.c */
+void datatype_open(struct side *side, enum shape shape);
+struct span datatype_parts(const struct side *side, const char *buffer, bool sends, unsigned slot);
+
+/* peers.c */
+void peers_add(struct side *side, size_t count);
+
 /* gpu.c */
 void gpu_open(void);
 char *gpu_allocate(enum memory memory, size_t size);
 void gpu_free(char *buffer);
 void gpu_copy(char *to, const char *from, size_t size);
 
-/* measure.c: microseconds, millions of messages a second, or MB/s. */
+/* measure.c */
+double now(void);
+/* This process's, by a field of /proc/self/smaps_rollup. */
+double memory_kibibytes(const char *field);
+/* Microseconds, millions of messages a second, MB/s or KiB. */
 double measure(struct side *side, const struct test *test, size_t size, double seconds);
 
 /* To be called on each turn of a wait. */
@@ -137,6 +174,13 @@ static inline void await(const struct side *side, ucs_status_ptr_t request)
 static inline char *inbox_slot(const struct side *side, unsigned slot)
 {
     return side->inbox + (side->touch ? slot * side->size : 0);
+}
+
+static inline struct span span_of(const struct side *side, const char *buffer, bool sends,
+                                  unsigned slot)
+{
+    return side->shape == IOV ? datatype_parts(side, buffer, sends, slot)
+                              : (struct span){(char *)buffer, side->size};
 }
 
 /* The next message to send. Untouched messages all carry number 0. */

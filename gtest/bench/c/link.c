@@ -12,19 +12,55 @@ void require_ok(ucs_status_t status, const char *call)
     }
 }
 
-void link_open(struct side *side, uint64_t features)
+ucp_context_h link_context(uint64_t features)
 {
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = features};
-    require_ok(ucp_init(&params, NULL, &side->context), "ucp_init");
-    ucp_worker_params_t defaults = {0};
-    require_ok(ucp_worker_create(side->context, &defaults, &side->worker), "ucp_worker_create");
+    ucp_context_h context;
+    require_ok(ucp_init(&params, NULL, &context), "ucp_init");
+    return context;
+}
 
-    ucp_worker_attr_t mine = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
-    require_ok(ucp_worker_query(side->worker, &mine), "ucp_worker_query");
-    ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                            .address = sides_swap(side, mine.address, mine.address_length)};
-    require_ok(ucp_ep_create(side->worker, &peer, &side->ep), "ucp_ep_create");
-    ucp_worker_release_address(side->worker, mine.address);
+ucp_worker_h link_worker(ucp_context_h context, ucs_thread_mode_t mode)
+{
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = mode};
+    ucp_worker_h worker;
+    require_ok(ucp_worker_create(context, &params, &worker), "ucp_worker_create");
+    return worker;
+}
+
+size_t link_address(ucp_worker_h worker, char address[MAX_PARCEL])
+{
+    ucp_worker_attr_t own = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    require_ok(ucp_worker_query(worker, &own), "ucp_worker_query");
+    if (own.address_length > MAX_PARCEL) {
+        die("an address of %zu bytes is over the limit of %d", own.address_length, MAX_PARCEL);
+    }
+    memcpy(address, own.address, own.address_length);
+    ucp_worker_release_address(worker, own.address);
+    return own.address_length;
+}
+
+ucp_ep_h link_endpoint(ucp_worker_h worker, const void *address)
+{
+    ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
+    ucp_ep_h ep;
+    require_ok(ucp_ep_create(worker, &peer, &ep), "ucp_ep_create");
+    return ep;
+}
+
+void link_connect(struct side *side)
+{
+    static char address[MAX_PARCEL];
+    size_t length = link_address(side->worker, address);
+    side->ep = link_endpoint(side->worker, sides_swap(side, address, length));
+}
+
+void link_open(struct side *side, uint64_t features)
+{
+    side->context = link_context(features);
+    side->worker = link_worker(side->context, UCS_THREAD_MODE_SINGLE);
+    link_connect(side);
 }
 
 void link_close(struct side *side)

@@ -6,25 +6,32 @@
 
 enum { MAX_SIZES = 64, MAX_SIZE = 1 << 30, MAX_SECONDS = 600, EXIT_USAGE = 2 };
 
-static const struct test *const TESTS[] = {&tag_lat,    &tag_rate,      &tag_bw,   &am_lat,
-                                           &put_lat,    &put_alloc_lat, &line_lat, &memcpy_bw,
-                                           &socket_lat, &socket_bw};
-static const char *const UNITS[] = {[LATENCY] = "us", [RATE] = "M/s", [BANDWIDTH] = "MB/s"};
-static const char *const MEDIA[] = {[MEMORY] = "memory", [SOCKET] = "socket"};
+static const struct test *const TESTS[] = {
+    &tag_lat,     &tag_sync_lat,  &tag_rate,         &tag_bw,        &am_lat,    &am_bw,
+    &stream_lat,  &put_lat,       &put_alloc_lat,    &put_bw,        &get_lat,   &fadd_lat,
+    &one_message, &match_posted,  &match_unexpected, &idle_progress, &ep_memory, &crowd_time,
+    &crowd_memory, &init_time,    &init_memory,      &thread_rate,   &line_lat,  &memcpy_bw,
+    &socket_lat,  &socket_bw};
+static const char *const UNITS[] = {
+    [LATENCY] = "us", [RATE] = "M/s", [BANDWIDTH] = "MB/s", [FOOTPRINT] = "KiB"};
+static const char *const MEDIA[] = {[MEMORY] = "memory", [SOCKET] = "socket", [ALONE] = ""};
 
 __attribute__((noreturn)) static void usage(FILE *out, int exit_code)
 {
-    fputs("usage: bench [--touch] [--seconds S] TEST BYTES...\n"
-          "       bench [--touch] [--seconds S] sweep\n\n"
+    fputs("usage: bench [OPTION...] TEST SIZE...\n"
+          "       bench [OPTION...] sweep\n\n"
           "Starts two processes, pinned to the first two cores that taskset allows.\n\n"
           "  --touch        the sender writes each message, and the receiver reads it\n"
           "  --memory A[,B] host, cuda or cuda-managed, for the two processes' tagged messages;\n"
           "                 both then have a CUDA context\n"
+          "  --datatype T   contiguous, iov or generic, for tagged messages\n"
+          "  --no-cma       the kernel refuses copies between processes\n"
+          "  --peers N      the first process also has N quiet peers\n"
           "  --seconds S    time spent measuring each size (default 0.1)\n"
           "  sweep          a table of tag latency and bandwidth by size\n\nTests:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(TESTS); i++) {
-        fprintf(out, "  %-14s %s\n", TESTS[i]->name, TESTS[i]->summary);
+        fprintf(out, "  %-16s %s\n", TESTS[i]->name, TESTS[i]->summary);
     }
     exit(exit_code);
 }
@@ -60,16 +67,19 @@ static double parse_seconds(const char *text)
     return seconds;
 }
 
-static enum memory parse_memory(const char *text, size_t length)
+static const char *const MEMORIES[] = {
+    [HOST] = "host", [DEVICE] = "cuda", [MANAGED] = "cuda-managed"};
+static const char *const SHAPES[] = {
+    [CONTIGUOUS] = "contiguous", [IOV] = "iov", [GENERIC] = "generic"};
+
+static int parse_choice(const char *const names[3], const char *text, size_t length)
 {
-    static const char *const NAMES[] = {
-        [HOST] = "host", [DEVICE] = "cuda", [MANAGED] = "cuda-managed"};
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        if (strlen(NAMES[i]) == length && strncmp(text, NAMES[i], length) == 0) {
+    for (int i = 0; i < 3; i++) {
+        if (strlen(names[i]) == length && strncmp(text, names[i], length) == 0) {
             return i;
         }
     }
-    die("\"%.*s\" is not host, cuda or cuda-managed", (int)length, text);
+    die("\"%.*s\" is not %s, %s or %s", (int)length, text, names[0], names[1], names[2]);
 }
 
 /* One line of tab-separated fields for each size: the driver reads these. */
@@ -104,21 +114,32 @@ int main(int argc, char **argv)
     static const struct option OPTIONS[] = {{"touch", no_argument, NULL, 't'},
                                             {"seconds", required_argument, NULL, 's'},
                                             {"memory", required_argument, NULL, 'm'},
+                                            {"datatype", required_argument, NULL, 'd'},
+                                            {"no-cma", no_argument, NULL, 'c'},
+                                            {"peers", required_argument, NULL, 'p'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     struct side side = {0};
     double seconds = 0.1;
     enum memory memories[2] = {HOST, HOST};
+    enum shape shape = CONTIGUOUS;
+    size_t peers = 0;
     bool with_gpu = false;
     for (int option; (option = getopt_long(argc, argv, "h", OPTIONS, NULL)) != -1;) {
         if (option == 't') {
             side.touch = true;
         } else if (option == 's') {
             seconds = parse_seconds(optarg);
+        } else if (option == 'd') {
+            shape = parse_choice(SHAPES, optarg, strlen(optarg));
+        } else if (option == 'c') {
+            sides_forbid_cma();
+        } else if (option == 'p') {
+            peers = parse_size(optarg);
         } else if (option == 'm') {
             const char *comma = strchrnul(optarg, ','), *second = *comma ? comma + 1 : optarg;
-            memories[0] = parse_memory(optarg, comma - optarg);
-            memories[1] = parse_memory(second, strlen(second));
+            memories[0] = parse_choice(MEMORIES, optarg, comma - optarg);
+            memories[1] = parse_choice(MEMORIES, second, strlen(second));
             with_gpu = true;
         } else {
             option == 'h' ? usage(stdout, EXIT_SUCCESS) : usage(stderr, EXIT_USAGE);
@@ -143,13 +164,17 @@ int main(int argc, char **argv)
     }
 
     setvbuf(stdout, NULL, _IOLBF, 0);
-    sides_start(&side, test->medium == SOCKET);
+    if (test->medium != ALONE) {
+        sides_start(&side, test->medium == SOCKET);
+    }
     side.memory = memories[side.rank];
     if (with_gpu) {
         gpu_open();
     }
     if (test->medium == UCP) {
         link_open(&side, test->features);
+        datatype_open(&side, shape);
+        peers_add(&side, peers);
     }
     if (sweep) {
         print_sweep(&side, seconds);
@@ -160,6 +185,8 @@ int main(int argc, char **argv)
     if (test->medium == UCP) {
         link_close(&side);
     }
-    sides_finish(&side);
+    if (test->medium != ALONE) {
+        sides_finish(&side);
+    }
     return EXIT_SUCCESS;
 }

@@ -18,7 +18,19 @@ static unsigned window_for(const struct side *side, const struct test *test)
     return side->size * WINDOW <= budget ? WINDOW : budget / side->size;
 }
 
-static double now(void)
+double memory_kibibytes(const char *field)
+{
+    FILE *file = fopen("/proc/self/smaps_rollup", "re");
+    require(file != NULL, "/proc/self/smaps_rollup");
+    char line[256];
+    do {
+        require(fgets(line, sizeof(line), file) != NULL, field);
+    } while (strncmp(line, field, strlen(field)) != 0);
+    fclose(file);
+    return atof(line + strlen(field));
+}
+
+double now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -63,6 +75,9 @@ static int ascending(const void *left, const void *right)
 double measure(struct side *side, const struct test *test, size_t size, double seconds)
 {
     alarm(PATIENCE_SECONDS + 4 * (unsigned)seconds);
+    if (test->evaluate != NULL) {
+        return test->evaluate(side, size);
+    }
     side->size = size;
     side->window = window_for(side, test);
     payload_open(side);

@@ -2,6 +2,8 @@
 #include "bench.h"
 
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -9,6 +11,7 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,10 +100,42 @@ static void on_child_end(int number, siginfo_t *child, void *context)
 {
     (void)number, (void)context;
     if (child->si_code != CLD_EXITED || child->si_status != EXIT_SUCCESS) {
-        static const char message[] = "bench: the second process failed\n";
+        static const char message[] = "bench: another process failed\n";
         (void)!write(STDERR_FILENO, message, sizeof(message) - 1);
         _exit(EXIT_FAILURE);
     }
+}
+
+void *sides_share(size_t size)
+{
+    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(shared != MAP_FAILED, "mmap");
+    return shared;
+}
+
+bool sides_fork(void)
+{
+    struct sigaction action = {.sa_sigaction = on_child_end,
+                               .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART};
+    require(sigaction(SIGCHLD, &action, NULL) == 0, "sigaction");
+    pid_t child = fork();
+    require(child >= 0 && (child > 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0), "fork");
+    return child == 0;
+}
+
+/* As a container's filter does. */
+void sides_forbid_cma(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)};
+    struct sock_fprog program = {COUNT_OF(filter), filter};
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+            "seccomp");
 }
 
 void sides_start(struct side *side, bool with_socket)
@@ -114,20 +149,9 @@ void sides_start(struct side *side, bool with_socket)
     if (with_socket) {
         connect_over_loopback(ends);
     }
-    side->meeting = mmap(NULL, sizeof(struct meeting), PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(side->meeting != MAP_FAILED, "mmap");
-
-    struct sigaction action = {.sa_sigaction = on_child_end,
-                               .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART};
-    require(sigaction(SIGCHLD, &action, NULL) == 0, "sigaction");
-    pid_t child = fork();
-    require(child >= 0, "fork");
-    side->rank = child == 0;
+    side->meeting = sides_share(sizeof(struct meeting));
+    side->rank = sides_fork();
     side->socket = ends[side->rank];
-    if (child == 0) {
-        require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0, "prctl");
-    }
 
     cpu_set_t mine;
     CPU_ZERO(&mine);

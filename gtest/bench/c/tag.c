@@ -5,13 +5,21 @@ enum { DATA_TAG = 1, ACK_TAG = 2 };
 
 static ucs_status_ptr_t post_receive(struct side *side, unsigned slot)
 {
-    return ucp_tag_recv_nbx(side->worker, inbox_slot(side, slot), side->size, DATA_TAG, UINT64_MAX,
-                            &PLAIN);
+    struct span room = span_of(side, inbox_slot(side, slot), false, slot);
+    return ucp_tag_recv_nbx(side->worker, room.start, room.count, DATA_TAG, UINT64_MAX,
+                            &side->typed);
 }
 
 static ucs_status_ptr_t post_send(struct side *side, unsigned slot)
 {
-    return ucp_tag_send_nbx(side->ep, produce(side, slot), side->size, DATA_TAG, &PLAIN);
+    struct span data = span_of(side, produce(side, slot), true, slot);
+    return ucp_tag_send_nbx(side->ep, data.start, data.count, DATA_TAG, &side->typed);
+}
+
+static void send_in_sync(struct side *side)
+{
+    struct span data = span_of(side, produce(side, 0), true, 0);
+    await(side, ucp_tag_send_sync_nbx(side->ep, data.start, data.count, DATA_TAG, &side->typed));
 }
 
 static void send_one(struct side *side)
@@ -28,6 +36,11 @@ static void receive_one(struct side *side)
 static void ping_pong(struct side *side, uint64_t rounds)
 {
     take_turns(side, rounds, send_one, receive_one);
+}
+
+static void ping_pong_in_sync(struct side *side, uint64_t rounds)
+{
+    take_turns(side, rounds, send_in_sync, receive_one);
 }
 
 static void send_windows(struct side *side, uint64_t rounds)
@@ -72,6 +85,13 @@ const struct test tag_lat = {.name = "tag_lat",
                              .medium = UCP,
                              .features = UCP_FEATURE_TAG,
                              .run = ping_pong};
+
+const struct test tag_sync_lat = {.name = "tag_sync_lat",
+                                  .summary = "the same with synchronous sends",
+                                  .figure = LATENCY,
+                                  .medium = UCP,
+                                  .features = UCP_FEATURE_TAG,
+                                  .run = ping_pong_in_sync};
 
 const struct test tag_rate = {.name = "tag_rate",
                               .summary = "tagged messages a second, in acknowledged windows of 32",

@@ -1,18 +1,21 @@
 //! `make bench`: the same programs on rucx and on UCX, in turns, so that noise hits both alike.
 
+mod netpipe;
+mod plots;
 mod probe;
 mod report;
 mod rig;
 mod rows;
 mod summary;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use gtest::{Result, Stop, ensure};
 
+use crate::probe::Series;
 use crate::report::Results;
 use crate::rig::Rig;
 use crate::rows::Row;
@@ -31,30 +34,42 @@ struct Options {
     /// Its twin on the Rust API
     #[arg(long, default_value = "target/release/bench-rust")]
     rust_program: PathBuf,
+    /// Where the plots by size go
+    #[arg(long, default_value = "target/plots")]
+    plots: PathBuf,
+}
+
+/// Each series with its sizes. Those that are compared with each other are neighbours.
+fn runs(rows: &[Row]) -> Vec<(Series, Vec<usize>)> {
+    let mut runs: Vec<(Series, BTreeSet<usize>)> = Vec::new();
+    for probe in rows.iter().flat_map(Row::probes) {
+        match runs.iter_mut().find(|(series, _)| *series == probe.series) {
+            Some((_, sizes)) => _ = sizes.insert(probe.size),
+            None => runs.push((probe.series, [probe.size].into())),
+        }
+    }
+    runs.into_iter().map(|(series, sizes)| (series, Vec::from_iter(sizes))).collect()
 }
 
 fn take_rounds(rig: &Rig, rows: &[Row], rounds: u32) -> Results {
-    let mut results = Results::default();
+    let (mut results, mut runs) = (Results::default(), runs(rows));
     for round in 1..=rounds {
         eprintln!("round {round} of {rounds}");
-        let mut taken = HashSet::new();
-        for row in rows {
-            let mut probes = row.probes();
-            // Neither library always runs on the caches and clocks that the other left.
-            if round % 2 == 0 {
-                probes.reverse();
-            }
-            for probe in probes.into_iter().filter(|&probe| taken.insert(probe)) {
-                results.record(probe, || rig.sample(probe));
-            }
+        for (series, sizes) in &runs {
+            results.record(*series, sizes, || rig.sample(*series, sizes));
         }
+        // Neither library always runs on the caches and clocks that the other left.
+        runs.reverse();
     }
     results
 }
 
 fn compare(options: &Options) -> Result {
     let mut rows = rows::all();
-    let names: Vec<_> = rows.iter().map(|row| row.name.clone()).collect();
+    let mut names = Vec::from_iter(rows.iter().map(|row| {
+        row.sweep.as_ref().map_or(row.name.clone(), |title| format!("sweep {title} SIZE"))
+    }));
+    names.dedup();
     rows.retain(|row| row.matches(&options.words));
     ensure!(!rows.is_empty(), "no row has those words; the rows are:\n{}", names.join("\n"));
 
@@ -62,6 +77,7 @@ fn compare(options: &Options) -> Result {
     println!("{}", rig.describe()?);
     let results = take_rounds(&rig, &rows, options.rounds);
     println!("\n{}", results.report(&rows));
+    plots::draw(&results, &options.plots)?;
     ensure!(!results.has_failure(), "some runs failed");
     Ok(())
 }

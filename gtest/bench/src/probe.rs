@@ -6,12 +6,29 @@ use std::fmt;
 pub enum Library {
     Rucx,
     Ucx,
+    /// Open MPI's own shared memory.
+    Btl,
+    /// Under Open MPI, with its provider for the route.
+    Libfabric,
+}
+
+impl fmt::Display for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Rucx => "rucx",
+            Self::Ucx => "UCX",
+            Self::Btl => "BTL",
+            Self::Libfabric => "libfabric",
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Route {
     SharedMemory,
     Tcp,
+    /// Whatever the library opens by itself.
+    Any,
 }
 
 impl Route {
@@ -20,7 +37,18 @@ impl Route {
         match self {
             Self::SharedMemory => "sm,self",
             Self::Tcp => "tcp,self",
+            Self::Any => "all",
         }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SharedMemory => "shm",
+            Self::Tcp => "tcp",
+            Self::Any => "all",
+        })
     }
 }
 
@@ -30,23 +58,55 @@ pub enum Mpi {
     Mpich,
 }
 
+/// What a program is given beside its test, and what rows call that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub label: &'static str,
+    pub options: &'static [&'static str],
+    pub settings: &'static [(&'static str, &'static str)],
+}
+
+impl Variant {
+    pub const PLAIN: Self = Self::with("", &[]);
+    /// Both sides write or read each message.
+    pub const TOUCHED: Self = Self::with(" touched", &["--touch"]);
+    pub const NO_CMA: Self = Self::with(" no-cma", &["--no-cma"]);
+    pub const NO_CMA_TOUCHED: Self = Self::with(" no-cma touched", &["--no-cma", "--touch"]);
+    pub const IOV: Self = Self::with(" iov", &["--datatype=iov"]);
+    pub const GENERIC: Self = Self::with(" generic", &["--datatype=generic"]);
+    pub const QUIET_PEERS: Self = Self::with(" 1000-peers", &["--peers=1000"]);
+
+    const fn with(label: &'static str, options: &'static [&'static str]) -> Self {
+        Self { label, options, settings: &[] }
+    }
+}
+
 /// A program, and what it is asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Workload {
-    /// A test of the C benchmark. With `touch`, both sides write or read each message.
-    C { test: &'static str, touch: bool },
+    /// A test of the C benchmark.
+    C(&'static str),
     /// The same test of its twin, which has rucx linked in.
-    Rust { test: &'static str, touch: bool },
+    Rust(&'static str),
+    /// What callgrind counts for one 8-byte send and its receive.
+    Instructions,
     /// NetPIPE's ping-pong.
     NetPipe(Mpi),
 }
 
-/// One figure to take.
+/// The figures that one run of a program can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Probe {
+pub struct Series {
     pub workload: Workload,
+    pub variant: Variant,
     pub library: Library,
     pub route: Route,
+}
+
+/// One figure to take. Its size is bytes, or for some tests a count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Probe {
+    pub series: Series,
     pub size: usize,
 }
 
@@ -59,23 +119,46 @@ pub struct Sample {
     pub transport: String,
 }
 
-/// Names the probe, except for its library.
-impl fmt::Display for Probe {
+impl Series {
+    pub fn new(route: Route, workload: Workload) -> Self {
+        Self { workload, variant: Variant::PLAIN, library: Library::Rucx, route }
+    }
+
+    pub fn with(self, variant: Variant) -> Self {
+        Self { variant, ..self }
+    }
+
+    pub fn on(self, library: Library) -> Self {
+        Self { library, ..self }
+    }
+
+    pub fn at(self, size: usize) -> Probe {
+        Probe { series: self, size }
+    }
+
+    pub fn more_is_better(self) -> bool {
+        matches!(self.workload, Workload::C(test) | Workload::Rust(test)
+            if test.ends_with("_bw") || test.ends_with("_rate"))
+    }
+}
+
+/// Names the series, except for its library.
+impl fmt::Display for Series {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let route = if self.route == Route::Tcp { "tcp" } else { "shm" };
-        let (name, note) = match self.workload {
-            Workload::C { test, touch } | Workload::Rust { test, touch } => {
-                (test, if touch { " touched" } else { "" })
-            }
-            Workload::NetPipe(Mpi::OpenMpi) => ("netpipe openmpi", ""),
-            Workload::NetPipe(Mpi::Mpich) => ("netpipe mpich", ""),
+        let name = match self.workload {
+            Workload::C(test) | Workload::Rust(test) => test,
+            Workload::Instructions => "instructions",
+            Workload::NetPipe(Mpi::OpenMpi) => "netpipe openmpi",
+            Workload::NetPipe(Mpi::Mpich) => "netpipe mpich",
         };
-        let (count, unit) = match self.size {
-            size @ 1_048_576.. => (size >> 20, "MiB"),
-            size @ 1024.. => (size >> 10, "KiB"),
-            size => (size, "B"),
-        };
-        let versus = if matches!(self.workload, Workload::Rust { .. }) { " Rust vs C" } else { "" };
-        write!(f, "{route} {name} {count}{unit}{note}{versus}")
+        write!(f, "{} {name}{}", self.route, self.variant.label)
+    }
+}
+
+pub fn bytes(size: usize) -> String {
+    match size {
+        1_048_576.. => format!("{}MiB", size >> 20),
+        1024.. => format!("{}KiB", size >> 10),
+        _ => format!("{size}B"),
     }
 }

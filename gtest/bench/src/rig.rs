@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gtest::{Job, Output, Result, Stop, Tree, ensure, log, peers};
+use gtest::{Job, Output, Result, Stop, Tree, ensure, peers};
 
-use crate::probe::{Library, Mpi, Probe, Route, Sample, Workload};
+use crate::netpipe;
+use crate::probe::{Library, Sample, Series, Workload};
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
-/// NetPIPE shows latency up to this size, and bandwidth above it.
-const LATENCY_SIZE: usize = 1024;
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+const SECONDS_PER_POINT: &str = "--seconds=0.035";
+const COUNTED_MESSAGES: usize = 10_000;
 
 /// The two libraries, and the benchmark that runs on both.
 pub struct Rig {
@@ -37,123 +38,79 @@ impl Rig {
             let output = job.libraries(tree).run()?;
             Ok(format!(
                 "{name:<5} API {} in {}",
-                field(&output, "version")?,
-                field(&output, "library")?
+                field(&output.text, "version")?,
+                field(&output.text, "library")?
             ))
         };
         Ok([line("rucx", &self.rucx)?, line("UCX", &self.ucx)?].join("\n"))
     }
 
-    pub fn sample(&self, probe: Probe) -> Result<Sample> {
-        let tree = if probe.library == Library::Rucx { &self.rucx } else { &self.ucx };
-        match probe.workload {
-            Workload::C { test, touch } => {
-                let job = Job::new(&self.program).args(touch.then_some("--touch")).arg(test);
-                sample_benchmark(job, probe, tree)
+    /// One sample for each of the `sizes`, which ascend.
+    pub fn sample(&self, series: Series, sizes: &[usize]) -> Result<Vec<Sample>> {
+        let tree = match series.library {
+            Library::Rucx => Some(&self.rucx),
+            Library::Ucx => Some(&self.ucx),
+            Library::Btl | Library::Libfabric => None,
+        };
+        let (options, texts) = (series.variant.options, sizes.iter().map(usize::to_string));
+        let lines = match (series.workload, tree) {
+            (Workload::NetPipe(mpi), _) => return netpipe::sample(mpi, series, tree, sizes),
+            (Workload::Instructions, Some(tree)) => return self.count_instructions(series, tree),
+            (Workload::C(test), Some(tree)) => {
+                let job = Job::new(&self.program).args(options).args([SECONDS_PER_POINT, test]);
+                run_on(tree, job.args(texts), series)?.text
             }
-            Workload::Rust { test, touch } => {
-                let job = Job::new(&self.rust_program).args(touch.then_some("--touch")).arg(test);
-                sample_of(&run(job.arg(probe.size.to_string()), probe)?)
+            (Workload::Rust(test), _) => {
+                let job = |size| Job::new(&self.rust_program).args(options).arg(test).arg(size);
+                texts.map(|size| Ok(run(job(size), series)?.text)).collect::<Result<_>>()?
             }
-            Workload::NetPipe(mpi) => sample_netpipe(mpi, probe, tree),
-        }
+            (_, None) => return Err(Stop::Failed(format!("{} serves only MPI", series.library))),
+        };
+        let figures = lines.lines().filter(|line| line.contains("\tvalue="));
+        let samples = figures.map(sample_of).collect::<Result<Vec<_>>>()?;
+        ensure!(samples.len() == sizes.len(), "figures are missing\n{lines}");
+        Ok(samples)
+    }
+
+    fn count_instructions(&self, series: Series, tree: &Tree) -> Result<Vec<Sample>> {
+        let job = Job::new(peers::program("valgrind", "valgrind")?)
+            .args(["--tool=callgrind", "--callgrind-out-file=/dev/null"])
+            .arg("--toggle-collect=counted_messages")
+            .arg(&self.program)
+            .args(["one_message", &COUNTED_MESSAGES.to_string()]);
+        let output = run_on(tree, job, series)?;
+        let total = output.after("Collected :").next();
+        let total: f64 =
+            total.ok_or_else(|| Stop::Failed(format!("no count\n{output}")))?.trim().parse()?;
+        let value = total / COUNTED_MESSAGES as f64;
+        Ok(vec![Sample { value, unit: "count".into(), transport: String::new() }])
     }
 }
 
-fn run(job: Job, probe: Probe) -> Result<Output> {
-    job.env("UCX_TLS", probe.route.transports()).time_limit(TIME_LIMIT).run()
+pub fn run(job: Job, series: Series) -> Result<Output> {
+    let job = series.variant.settings.iter().fold(job, |job, (name, value)| job.env(name, value));
+    job.env("UCX_TLS", series.route.transports()).time_limit(TIME_LIMIT).run()
 }
 
-/// Runs a program that takes a size and prints tab-separated `NAME=VALUE` fields.
-fn sample_benchmark(job: Job, probe: Probe, tree: &Tree) -> Result<Sample> {
-    let output = run(job.arg(probe.size.to_string()).libraries(tree), probe)?;
-    let library = Path::new(field(&output, "library")?).canonicalize()?;
+/// Runs the C benchmark, which says what it was bound to.
+fn run_on(tree: &Tree, job: Job, series: Series) -> Result<Output> {
+    let output = run(job.libraries(tree), series)?;
+    let library = Path::new(field(&output.text, "library")?).canonicalize()?;
     ensure!(library.starts_with(tree.lib_dir()), "the wrong library was loaded\n{output}");
-    sample_of(&output)
+    Ok(output)
 }
 
-fn sample_of(output: &Output) -> Result<Sample> {
+fn sample_of(line: &str) -> Result<Sample> {
     Ok(Sample {
-        value: field(output, "value")?.parse()?,
-        unit: field(output, "unit")?.into(),
-        transport: field(output, "transport")?.into(),
+        value: field(line, "value")?.parse()?,
+        unit: field(line, "unit")?.into(),
+        transport: field(line, "transport")?.into(),
     })
 }
 
-fn field<'a>(output: &'a Output, name: &str) -> Result<&'a str> {
-    let mut fields = output.text.split(['\t', '\n']);
-    let value = fields.find_map(|field| field.strip_prefix(name)?.strip_prefix('='));
-    value.ok_or_else(|| Stop::Failed(format!("no {name} was printed\n{output}")))
-}
-
-/// Two pinned ranks on `tree`. Left alone, both MPIs would use shared memory of their own.
-fn netpipe_job(mpi: Mpi, tree: &Tree) -> Result<Job> {
-    let (launcher, program, package, options) = match mpi {
-        Mpi::OpenMpi => (
-            "mpiexec.openmpi",
-            "NPopenmpi",
-            "netpipe-openmpi",
-            "--allow-run-as-root --mca pml ucx --mca btl self \
-             --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any",
-        ),
-        Mpi::Mpich => (
-            "mpiexec.mpich",
-            "NPmpich2",
-            "netpipe-mpich2",
-            "-genv MPIR_CVAR_CH4_NETMOD ucx -genv MPIR_CVAR_NOLOCAL 1",
-        ),
-    };
-    let preload = ["LD_PRELOAD".into(), tree.preload()].join("=".as_ref());
-    Ok(Job::new(peers::program(launcher, package)?)
-        .args(options.split_whitespace())
-        .args(["--bind-to", "core", "-n", "2", "env", "UCX_LOG_LEVEL=info"])
-        .arg(preload)
-        .arg(peers::program(program, package)?))
-}
-
-fn sample_netpipe(mpi: Mpi, probe: Probe, tree: &Tree) -> Result<Sample> {
-    let is_small = probe.size <= LATENCY_SIZE;
-    // NetPIPE calibrates only along a sweep from small sizes, so one point needs a count.
-    let repeats = match (probe.route, is_small) {
-        (Route::SharedMemory, true) => "50000",
-        (Route::SharedMemory, false) => "150",
-        (Route::Tcp, true) => "2000",
-        (Route::Tcp, false) => "20",
-    };
-    let size = probe.size.to_string();
-    let point = ["-l", &size, "-u", &size, "-p", "0", "-n", repeats, "-o", "/dev/stdout"];
-    let output = run(netpipe_job(mpi, tree)?.args(point), probe)?;
-
-    // At the info level, rucx logs the bytes that it carried, and UCX where it was loaded from.
-    let lanes = log::bytes_sent(&output.text);
-    let busiest = lanes.into_iter().max_by_key(|&(_, bytes)| bytes).map(|(lane, _)| lane);
-    let named_itself = output.text.contains(&*tree.lib_dir().to_string_lossy());
-    let was_used = if tree.is_rucx() { busiest.is_some() } else { named_itself };
-    ensure!(was_used, "MPI did not use the library\n{output}");
-
-    let rate = output.text.lines().find_map(|line| netpipe_rate(line, probe.size));
-    let rate = rate.ok_or_else(|| Stop::Failed(format!("no rate was printed\n{output}")))?;
-    let (value, unit) = if is_small { (probe.size as f64 / rate, "us") } else { (rate, "MB/s") };
-    Ok(Sample { value, unit: unit.into(), transport: busiest.unwrap_or_default().into() })
-}
-
-/// MB/s from the end of a line of `BYTES MIBIT_PER_SECOND SECONDS`, whose time has too few digits.
-fn netpipe_rate(line: &str, size: usize) -> Option<f64> {
-    let [.., bytes, rate, seconds] = line.split_whitespace().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let is_point = bytes.parse() == Ok(size) && seconds.parse::<f64>().is_ok();
-    Some(rate.parse::<f64>().ok().filter(|_| is_point)? * 1.048_576 / 8.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn netpipe_counts_binary_megabits() {
-        // One MiB in a millisecond.
-        assert_eq!(netpipe_rate(" 1048576 8000.000000   0.00100000", 1 << 20), Some(1048.576));
-        assert_eq!(netpipe_rate("  0:  8 bytes  2000 times -->  9.1 Mbps in  6.70 usec", 8), None);
-    }
+/// The programs print tab-separated `NAME=VALUE` fields.
+fn field<'a>(text: &'a str, name: &str) -> Result<&'a str> {
+    let value =
+        text.split(['\t', '\n']).find_map(|field| field.strip_prefix(name)?.strip_prefix('='));
+    value.ok_or_else(|| Stop::Failed(format!("no {name} was printed\n{text}")))
 }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::probe::Route::{SharedMemory, Tcp};
-use crate::probe::{Library, Mpi, Probe, Route, Workload};
+use crate::probe::Route::{self, SharedMemory, Tcp};
+use crate::probe::Workload::{self, C};
+use crate::probe::{Library, Mpi, Probe, Series, Variant, bytes};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -15,20 +16,27 @@ pub enum Target {
     AtLeast(f64),
 }
 
+use Target::{AtLeast, AtMost};
+
 impl Target {
     pub fn is_met(self, ratio: f64) -> bool {
         match self {
-            Self::AtMost(bound) => ratio <= bound,
-            Self::AtLeast(bound) => ratio >= bound,
+            AtMost(bound) => ratio <= bound,
+            AtLeast(bound) => ratio >= bound,
         }
+    }
+
+    /// No more than this share worse, whichever way that is.
+    fn within(share: f64, series: Series) -> Self {
+        if series.more_is_better() { AtLeast(1.0 - share) } else { AtMost(1.0 + share) }
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::AtMost(bound) => write!(f, "<= {bound:.2}"),
-            Self::AtLeast(bound) => write!(f, ">= {bound:.2}"),
+            AtMost(bound) => write!(f, "<= {bound:.2}"),
+            AtLeast(bound) => write!(f, ">= {bound:.2}"),
         }
     }
 }
@@ -36,40 +44,39 @@ impl fmt::Display for Target {
 /// Any two probes with the same unit: two libraries, or two programs on one library.
 pub struct Row {
     pub name: String,
+    /// The line of the table by size that it is a cell of, if it has no line to itself.
+    pub sweep: Option<String>,
     pub subject: Probe,
-    pub baseline: Probe,
+    /// The best of these is the baseline.
+    pub baselines: Vec<Probe>,
     pub target: Option<Target>,
     /// What the machine does without a library.
     pub limit: Option<Probe>,
 }
 
 impl Row {
-    fn new(name: String, subject: Probe, baseline: Probe) -> Self {
-        Self { name, subject, baseline, target: None, limit: None }
+    fn new(name: String, subject: Probe, baseline: Probe, target: Target) -> Self {
+        let (baselines, target) = (vec![baseline], Some(target));
+        Self { name, sweep: None, subject, baselines, target, limit: None }
     }
 
-    fn against_ucx(workload: Workload, route: Route, size: usize) -> Self {
-        let subject = Probe { workload, library: Library::Rucx, route, size };
-        Self::new(subject.to_string(), subject, Probe { library: Library::Ucx, ..subject })
+    fn against_ucx(series: Series, size: usize, target: Target) -> Self {
+        Self::counting(series, size, &bytes(size), target)
     }
 
-    fn rust_against_c(test: &'static str, touch: bool, route: Route, size: usize) -> Self {
-        let c =
-            Probe { workload: Workload::C { test, touch }, library: Library::Rucx, route, size };
-        let rust = Probe { workload: Workload::Rust { test, touch }, ..c };
-        Self::new(rust.to_string(), rust, c)
-    }
-
-    fn target(self, target: Target) -> Self {
-        Self { target: Some(target), ..self }
+    /// For a test whose size is no number of bytes.
+    fn counting(series: Series, size: usize, what: &str, target: Target) -> Self {
+        let name = format!("{series} {what}").trim_end().to_owned();
+        Self::new(name, series.at(size), series.on(Library::Ucx).at(size), target)
     }
 
     fn limit(self, test: &'static str) -> Self {
-        Self { limit: Some(Probe { workload: untouched(test), ..self.subject }), ..self }
+        let series = Series::new(self.subject.series.route, C(test));
+        Self { limit: Some(series.at(self.subject.size)), ..self }
     }
 
-    pub fn probes(&self) -> Vec<Probe> {
-        [self.subject, self.baseline].into_iter().chain(self.limit).collect()
+    pub fn probes(&self) -> impl Iterator<Item = Probe> {
+        [self.subject].into_iter().chain(self.baselines.iter().copied()).chain(self.limit)
     }
 
     pub fn matches(&self, words: &[String]) -> bool {
@@ -78,73 +85,169 @@ impl Row {
     }
 }
 
-fn untouched(test: &'static str) -> Workload {
-    Workload::C { test, touch: false }
+fn shm(test: &'static str) -> Series {
+    Series::new(SharedMemory, C(test))
 }
 
-fn touched(test: &'static str) -> Workload {
-    Workload::C { test, touch: true }
+fn tcp(test: &'static str) -> Series {
+    Series::new(Tcp, C(test))
+}
+
+fn both_ways(series: Series) -> [Series; 2] {
+    [series, series.with(Variant::TOUCHED)]
 }
 
 fn shared_memory() -> Vec<Row> {
-    let row = |workload, size| Row::against_ucx(workload, SharedMemory, size);
-    vec![
-        row(untouched("tag_lat"), 8).target(Target::AtMost(1.0)).limit("line_lat"),
-        row(untouched("tag_lat"), 256),
-        row(untouched("tag_lat"), 4 * KIB),
-        row(untouched("tag_lat"), 64 * KIB),
-        row(untouched("tag_lat"), MIB),
-        row(untouched("tag_rate"), 8).target(Target::AtLeast(1.2)),
-        row(untouched("tag_bw"), 4 * KIB),
-        row(untouched("tag_bw"), 64 * KIB).limit("memcpy_bw"),
-        row(untouched("tag_bw"), MIB).target(Target::AtLeast(1.3)).limit("memcpy_bw"),
-        row(untouched("tag_bw"), 16 * MIB).limit("memcpy_bw"),
-        row(touched("tag_lat"), 8).limit("line_lat"),
-        row(touched("tag_lat"), 4 * KIB),
-        row(touched("tag_rate"), 8),
-        row(touched("tag_bw"), 64 * KIB),
-        row(touched("tag_bw"), MIB),
-        row(untouched("am_lat"), 8).limit("line_lat"),
-        row(untouched("put_lat"), 8).limit("line_lat"),
-        row(untouched("put_alloc_lat"), 8).limit("line_lat"),
-    ]
+    let mut rows = Vec::new();
+    let small = [both_ways(shm("tag_lat")), both_ways(shm("am_lat"))].concat();
+    for series in small.into_iter().chain([shm("put_lat"), shm("put_alloc_lat")]) {
+        rows.push(Row::against_ucx(series, 8, AtMost(0.9)).limit("line_lat"));
+    }
+    for series in both_ways(shm("tag_lat")) {
+        rows.extend([256, KIB, 4 * KIB].map(|size| Row::against_ucx(series, size, AtMost(0.8))));
+    }
+    rows.extend(both_ways(shm("tag_rate")).map(|rate| Row::against_ucx(rate, 8, AtLeast(2.0))));
+    for variant in [Variant::PLAIN, Variant::TOUCHED, Variant::NO_CMA, Variant::NO_CMA_TOUCHED] {
+        let row = |size| Row::against_ucx(shm("tag_bw").with(variant), size, AtLeast(1.5));
+        rows.extend([64 * KIB, MIB, 16 * MIB].map(|size| row(size).limit("memcpy_bw")));
+    }
+    rows
 }
 
-fn tcp() -> Vec<Row> {
-    let row = |workload, size| Row::against_ucx(workload, Tcp, size);
+fn sockets() -> Vec<Row> {
+    let mut rows = vec![
+        Row::against_ucx(tcp("tag_lat"), 8, AtMost(0.85)).limit("socket_lat"),
+        Row::against_ucx(tcp("tag_rate"), 8, AtLeast(5.0)),
+    ];
+    for series in both_ways(tcp("tag_bw")) {
+        let row = |size| Row::against_ucx(series, size, AtLeast(1.5)).limit("socket_bw");
+        rows.extend([64 * KIB, MIB, 16 * MIB].map(row));
+    }
+    rows
+}
+
+fn scale() -> Vec<Row> {
+    let everything = |test| Series::new(Route::Any, C(test));
+    let deep = |series: Series| {
+        Row::new(format!("{series} 100000 vs 10"), series.at(100_000), series.at(10), AtMost(2.0))
+    };
+    let crowded = |alone: Series| {
+        let series = alone.with(Variant::QUIET_PEERS);
+        Row::new(format!("{series} vs 1"), series.at(8), alone.at(8), AtMost(1.2))
+    };
+    let (memory, pairs) = (shm("crowd_memory"), (64.0 * 63.0) / (16.0 * 15.0));
+    let instructions = Series::new(SharedMemory, Workload::Instructions);
     vec![
-        row(untouched("tag_lat"), 8).target(Target::AtMost(1.0)).limit("socket_lat"),
-        row(untouched("tag_lat"), 64 * KIB).limit("socket_lat"),
-        row(untouched("tag_rate"), 8),
-        row(untouched("tag_bw"), 64 * KIB),
-        row(untouched("tag_bw"), MIB).target(Target::AtLeast(1.0)).limit("socket_bw"),
-        row(touched("tag_bw"), MIB),
-        row(untouched("am_lat"), 8).limit("socket_lat"),
-        row(untouched("put_lat"), 8).limit("socket_lat"),
+        Row::counting(everything("init_time"), 0, "", AtMost(0.25)),
+        Row::counting(everything("init_memory"), 0, "", AtMost(0.5)),
+        deep(shm("match_posted")),
+        deep(shm("match_unexpected")),
+        crowded(shm("idle_progress")),
+        crowded(shm("tag_lat")),
+        Row::counting(shm("ep_memory"), 50, "", AtMost(1.0)),
+        Row::counting(tcp("ep_memory"), 50, "", AtMost(1.0)),
+        Row::counting(memory, 64, "64 ranks", AtMost(1.0)),
+        Row::new(format!("{memory} 64 vs 16"), memory.at(64), memory.at(16), AtMost(pairs)),
+        Row::counting(shm("crowd_time"), 4, "4 ranks", AtMost(1.0)),
+        Row::counting(shm("crowd_time"), 16, "16 ranks", AtMost(1.0)),
+        Row::counting(shm("thread_rate"), 2, "2 threads", AtLeast(1.0)),
+        Row::against_ucx(instructions, 8, AtMost(1.0)),
     ]
 }
 
 /// The Rust API may cost 5% over the C API. Large messages are touched, so that both programs
 /// give each its own buffer.
 fn rust_api() -> Vec<Row> {
-    let (latency, rate) = (Target::AtMost(1.05), Target::AtLeast(0.95));
+    let row = |route, test, variant, size| {
+        let [c, rust] =
+            [C(test), Workload::Rust(test)].map(|one| Series::new(route, one).with(variant));
+        let name = format!("{rust} {} Rust vs C", bytes(size));
+        Row::new(name, rust.at(size), c.at(size), Target::within(0.05, c))
+    };
     vec![
-        Row::rust_against_c("tag_lat", false, SharedMemory, 8).target(latency),
-        Row::rust_against_c("tag_rate", false, SharedMemory, 8).target(rate),
-        Row::rust_against_c("tag_bw", true, SharedMemory, MIB).target(rate),
-        Row::rust_against_c("tag_lat", false, Tcp, 8).target(latency),
+        row(SharedMemory, "tag_lat", Variant::PLAIN, 8),
+        row(SharedMemory, "tag_rate", Variant::PLAIN, 8),
+        row(SharedMemory, "tag_bw", Variant::TOUCHED, MIB),
+        row(Tcp, "tag_lat", Variant::PLAIN, 8),
     ]
 }
 
-fn netpipe() -> Vec<Row> {
-    let points = [(SharedMemory, 8), (SharedMemory, MIB), (Tcp, 8), (Tcp, MIB)];
-    let rows =
-        |mpi| points.map(|(route, size)| Row::against_ucx(Workload::NetPipe(mpi), route, size));
-    [Mpi::OpenMpi, Mpi::Mpich].into_iter().flat_map(rows).collect()
+/// From 1 byte to `last`, in steps of four.
+fn sizes(last: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(1), |size| Some(size * 4)).take_while(move |size| *size <= last)
+}
+
+fn sweep(
+    title: String,
+    (series, baselines): (Series, &[Series]),
+    sizes: impl Iterator<Item = usize>,
+    target: Option<Target>,
+) -> Vec<Row> {
+    let row = |size| Row {
+        name: format!("sweep {title} {}", bytes(size)),
+        sweep: Some(title.clone()),
+        subject: series.at(size),
+        baselines: baselines.iter().map(|baseline| baseline.at(size)).collect(),
+        target,
+        limit: None,
+    };
+    sizes.map(row).collect()
+}
+
+/// No size, operation or datatype may be more than 5% behind.
+fn operations(route: Route) -> Vec<Row> {
+    let test = |name| Series::new(route, C(name));
+    let against_ucx = |series: Series, sizes: Vec<usize>| {
+        let (ucx, target) = ([series.on(Library::Ucx)], Some(Target::within(0.05, series)));
+        sweep(series.to_string(), (series, &ucx), sizes.into_iter(), target)
+    };
+    let tagged = [test("tag_lat"), test("tag_bw")];
+    let typed = tagged.map(|one| [Variant::IOV, Variant::GENERIC].map(|shape| one.with(shape)));
+    let others = ["tag_sync_lat", "am_lat", "am_bw", "stream_lat", "put_bw", "get_lat"].map(test);
+    let every_size = tagged.into_iter().flat_map(both_ways);
+    let some_sizes = typed.into_iter().flatten().chain(others);
+    (every_size.flat_map(|series| against_ucx(series, sizes(64 * MIB).collect())))
+        .chain(some_sizes.flat_map(|one| against_ucx(one, sizes(MIB).step_by(2).collect())))
+        .chain(against_ucx(test("fadd_lat"), vec![8]))
+        .collect()
+}
+
+/// The protocol that rucx chooses, against the best of those that a setting can force.
+fn protocols(route: Route) -> Vec<Row> {
+    const fn forced(label: &'static str, settings: &'static [(&str, &str)]) -> Variant {
+        Variant { label, options: &[], settings }
+    }
+    const FORCED: [Variant; 5] = [
+        forced(" buffered", &[("UCX_RNDV_THRESH", "inf"), ("UCX_ZCOPY_THRESH", "inf")]),
+        forced(" pushed", &[("UCX_RNDV_THRESH", "0"), ("UCX_RNDV_SCHEME", "am")]),
+        forced(" zero-copy", &[("UCX_RNDV_THRESH", "inf"), ("UCX_ZCOPY_THRESH", "0")]),
+        forced(" read", &[("UCX_RNDV_THRESH", "0"), ("UCX_RNDV_SCHEME", "get_zcopy")]),
+        forced(" rendezvous", &[("UCX_RNDV_THRESH", "0")]),
+    ];
+    let series = Series::new(route, C("tag_lat"));
+    let unfit = if route == Tcp { &[" read", " rendezvous"][..] } else { &[" zero-copy"] };
+    let fit = FORCED.into_iter().filter(|variant| !unfit.contains(&variant.label));
+    let baselines = Vec::from_iter(fit.map(|variant| series.with(variant)));
+    let sizes = sizes(4 * MIB).filter(|size| *size >= KIB);
+    sweep(format!("{series} auto vs forced"), (series, &baselines), sizes, Some(AtMost(1.1)))
+}
+
+fn netpipe(route: Route) -> Vec<Row> {
+    let mut rivals = vec![(Mpi::OpenMpi, Library::Ucx), (Mpi::Mpich, Library::Ucx)];
+    rivals.extend((route == SharedMemory).then_some((Mpi::OpenMpi, Library::Btl)));
+    rivals.push((Mpi::OpenMpi, Library::Libfabric));
+    let against = |(mpi, rival)| {
+        let series = Series::new(route, Workload::NetPipe(mpi));
+        let target = (rival == Library::Ucx).then_some(AtMost(1.0));
+        sweep(format!("{series} vs {rival}"), (series, &[series.on(rival)]), sizes(4 * MIB), target)
+    };
+    rivals.into_iter().flat_map(against).collect()
 }
 
 pub fn all() -> Vec<Row> {
-    [shared_memory(), tcp(), rust_api(), netpipe()].into_iter().flatten().collect()
+    let by_route = [operations, protocols, netpipe].map(|rows| [SharedMemory, Tcp].map(rows));
+    let lines = [shared_memory(), sockets(), scale(), rust_api()];
+    lines.into_iter().chain(by_route.into_iter().flatten()).flatten().collect()
 }
 
 #[cfg(test)]
@@ -153,15 +256,21 @@ mod tests {
 
     #[test]
     fn a_filter_matches_whole_words_in_any_case_and_order() {
-        let words = ["1mib  TCP".into(), "tag_bw".into()];
+        let words = ["1mib  TCP".into(), "am_bw".into()];
         let names: Vec<_> =
             all().into_iter().filter(|r| r.matches(&words)).map(|r| r.name).collect();
-        assert_eq!(names, ["tcp tag_bw 1MiB", "tcp tag_bw 1MiB touched"]);
+        assert_eq!(names, ["sweep tcp am_bw 1MiB"]);
     }
 
     #[test]
     fn a_target_includes_its_bound() {
-        assert!(Target::AtMost(1.0).is_met(1.0) && !Target::AtMost(1.0).is_met(1.01));
-        assert!(Target::AtLeast(1.3).is_met(1.3) && !Target::AtLeast(1.3).is_met(1.29));
+        assert!(AtMost(1.0).is_met(1.0) && !AtMost(1.0).is_met(1.01));
+        assert!(AtLeast(1.3).is_met(1.3) && !AtLeast(1.3).is_met(1.29));
+    }
+
+    #[test]
+    fn being_behind_is_less_bandwidth_or_more_time() {
+        assert!(!Target::within(0.05, shm("tag_bw")).is_met(0.9));
+        assert!(!Target::within(0.05, shm("tag_lat")).is_met(1.1));
     }
 }

@@ -1,0 +1,97 @@
+//! NetPIPE's ping-pong through an unmodified MPI.
+
+use gtest::{Job, Output, Result, Stop, Tree, ensure, log, peers};
+
+use crate::probe::{Library, Mpi, Route, Sample, Series};
+use crate::rig::run;
+
+/// NetPIPE would take a third of a second to calibrate each point. So sizes up to each of these
+/// share a count of round trips through shared memory. TCP gets a tenth of it.
+const CLASSES: [(usize, usize); 3] = [(1 << 10, 5000), (64 << 10, 600), (usize::MAX, 20)];
+
+/// Two pinned ranks. Left alone, both MPIs would use shared memory of their own.
+fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
+    let (launcher, program, package) = match mpi {
+        Mpi::OpenMpi => ("mpiexec.openmpi", "NPopenmpi", "netpipe-openmpi"),
+        Mpi::Mpich => ("mpiexec.mpich", "NPmpich2", "netpipe-mpich2"),
+    };
+    let options = match (mpi, series.library, series.route) {
+        (Mpi::Mpich, ..) => "-genv MPIR_CVAR_CH4_NETMOD ucx -genv MPIR_CVAR_NOLOCAL 1",
+        (_, Library::Btl, _) => "--mca pml ob1 --mca btl self,vader",
+        (_, Library::Libfabric, Route::Tcp) => {
+            "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"
+        }
+        (_, Library::Libfabric, _) => {
+            "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include shm"
+        }
+        _ => {
+            "--mca pml ucx --mca btl self \
+             --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any"
+        }
+    };
+    Ok(Job::new(peers::program(launcher, package)?)
+        .args((mpi == Mpi::OpenMpi).then_some("--allow-run-as-root"))
+        .args(options.split_whitespace())
+        .args(["--bind-to", "core", "-n", "2", "env", "UCX_LOG_LEVEL=info"])
+        .args(tree.map(|tree| ["LD_PRELOAD".into(), tree.preload()].join("=".as_ref())))
+        .arg(peers::program(program, package)?))
+}
+
+/// Half the round trip at each of the `sizes`, which ascend and are powers of two.
+pub fn sample(
+    mpi: Mpi,
+    series: Series,
+    tree: Option<&Tree>,
+    sizes: &[usize],
+) -> Result<Vec<Sample>> {
+    let repeats = |size: &usize| CLASSES.iter().find(|(last, _)| size <= last).map(|class| class.1);
+    let mut samples = Vec::new();
+    for class in sizes.chunk_by(|a, b| repeats(a) == repeats(b)) {
+        let repeats =
+            repeats(&class[0]).unwrap_or(1) / if series.route == Route::Tcp { 10 } else { 1 };
+        let [first, last, repeats] =
+            [class[0], class[class.len() - 1], repeats].map(|n| n.to_string());
+        let sweep = ["-l", &first, "-u", &last, "-p", "0", "-n", &repeats, "-o", "/dev/stdout"];
+        let output = run(job(mpi, series, tree)?.args(sweep), series)?;
+        let transport = tree.map_or(Ok(""), |tree| transport_used(tree, &output))?;
+        for &size in class {
+            let time = output.text.lines().find_map(|line| microseconds(line, size));
+            let missing =
+                || Stop::Failed(format!("no rate was printed for {size} bytes\n{output}"));
+            let value = time.ok_or_else(missing)?;
+            samples.push(Sample { value, unit: "us".into(), transport: transport.into() });
+        }
+    }
+    Ok(samples)
+}
+
+/// At the info level, rucx logs the bytes that it carried, and UCX where it was loaded from.
+fn transport_used<'a>(tree: &Tree, output: &'a Output) -> Result<&'a str> {
+    let lanes = log::bytes_sent(&output.text);
+    let busiest = lanes.into_iter().max_by_key(|&(_, bytes)| bytes).map(|(lane, _)| lane);
+    let named_itself = output.text.contains(&*tree.lib_dir().to_string_lossy());
+    let was_used = if tree.is_rucx() { busiest.is_some() } else { named_itself };
+    ensure!(was_used, "MPI did not use the library\n{output}");
+    Ok(busiest.unwrap_or_default())
+}
+
+/// From the end of a line of `BYTES MIBIT_PER_SECOND SECONDS`, whose own time has too few digits.
+fn microseconds(line: &str, size: usize) -> Option<f64> {
+    let [.., bytes, rate, seconds] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let is_point = bytes.parse() == Ok(size) && seconds.parse::<f64>().is_ok();
+    Some(size as f64 * 8.0 / (rate.parse::<f64>().ok().filter(|_| is_point)? * 1.048_576))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn netpipe_counts_binary_megabits() {
+        let time = microseconds(" 1048576 8000.000000   0.00100000", 1 << 20).unwrap();
+        assert_eq!(time.round(), 1000.0);
+        assert_eq!(microseconds("  0:  8 bytes  2000 times -->  9.1 Mbps in  6.70 usec", 8), None);
+    }
+}
