@@ -147,7 +147,7 @@ fn loopback_of_another_host_is_refused(rig: &Rig) {
 
 fn stray_bytes_get_no_answer(rig: &Rig) {
     let to = node_with(rig, &[("TCP_PORT_RANGE", PORT), ("TCP_CONN_TIMEOUT", "1s")]);
-    let wrong_secret = [&b"rucxtcp\x01"[..], &[0; 24]].concat();
+    let wrong_secret = [&b"rucxtcp\x02"[..], &[0; 32]].concat();
     for bytes in [&b"GET / HTTP/1.1\r\n\r\n"[..], &wrong_secret, b"rucx"] {
         let (mut stranger, mut answer) = (TcpStream::connect(LISTENER).unwrap(), Vec::new());
         stranger.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -190,7 +190,9 @@ fn a_wrong_answer_names_the_address(rig: &Rig) {
 
 fn no_answer_ends_at_the_deadline(rig: &Rig) {
     let (address, _listener) = impostor(rig);
-    let error = failure_to_reach(&node_with(rig, &[("TCP_CONN_TIMEOUT", "100ms")]), &address);
+    let node = node_with(rig, &[("TCP_CONN_TIMEOUT", "100ms"), ("TCP_ANSWER_TIMEOUT", "300ms")]);
+    let error = failure_to_reach(&node, &address);
+    assert!(error.cause().contains("its host accepted"), "{error}");
     assert_eq!(error.status(), Status::TIMED_OUT, "{error}");
 }
 

@@ -1,11 +1,13 @@
 //! The `tcp` transport.
 //!
-//! The `agent` makes connections on the background thread, and mails them to the `hub`, which
-//! belongs to the iface's user. There each becomes a `link`, shared by all endpoints to one peer.
+//! A worker's `agent` races the paths of the `network` on the background thread, and mails each
+//! new `channel` to an iface's `hub`, which belongs to the user. There it becomes a `link`, shared
+//! by all endpoints to one peer. A channel starts as one socket. It gains rails for large messages,
+//! and with failover it can `resume` on a new socket.
 
 mod agent;
 mod channel;
-mod device;
+mod crew;
 mod domain;
 mod ep;
 mod hub;
@@ -13,7 +15,9 @@ mod iface;
 mod input;
 mod linger;
 mod link;
+mod network;
 mod pace;
+mod resume;
 mod settings;
 mod socket;
 mod spares;
@@ -36,7 +40,8 @@ impl uct::transport::Component for Tcp {
     type Domain = domain::Domain;
 
     fn open(settings: &dyn Source) -> Result<Vec<Self::Domain>> {
-        Ok(vec![domain::Domain::new(Settings::read(settings)?)?])
+        let chosen = ucs::config::read(settings, "NET_DEVICES", "all")?;
+        Ok(vec![domain::Domain::new(Settings::read(settings)?, chosen)?])
     }
 }
 

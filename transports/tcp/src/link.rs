@@ -1,20 +1,19 @@
 //! One connection as the iface's user sees it, from before it is dialed until it is closed.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ucs::{Key, Lent, Slab};
 
-use crate::agent::Target;
-use crate::channel::Channel;
+use crate::channel::{Channel, Strand};
 use crate::input::Input;
 use crate::pace::Burst;
-use crate::wire::Pair;
+use crate::wire::{Address, Pair};
 
 pub(crate) enum Stage {
     /// Nothing has been sent, so nothing has been dialed.
-    Unused(Target),
+    Unused,
     Dialing,
     Open(Arc<Channel>),
     Closed,
@@ -44,14 +43,25 @@ pub(crate) struct Ledger {
     /// The member whose payload is on loan, if one is.
     pub lender: Option<Key>,
     pub burst: Burst,
-    /// The socket is full, and is watched for room.
+    /// Output waits for room in a socket, or for a new socket.
     pub is_blocked: bool,
+    pub watched: Watched,
     /// The hub will visit the link in the next turn.
     pub is_listed: bool,
     /// A send was refused, and its sender has not been told of room since.
     pub has_refused: bool,
     pub said_bye: bool,
     pub heard_bye: bool,
+    pub said_end: bool,
+    /// The position that the peer is to be told of, as soon as no loan is in the way.
+    pub receipt: Option<u64>,
+}
+
+/// The sockets of a link that are in the hub's event set. Any other would be ready in vain.
+#[derive(Clone, Default)]
+pub(crate) struct Watched {
+    pub reading: Option<Arc<Strand>>,
+    pub writing: Option<Arc<Strand>>,
 }
 
 impl Ledger {
@@ -81,6 +91,10 @@ impl Ledger {
 pub(crate) struct Link {
     pub key: Key,
     pub pair: Pair,
+    /// Known once there has been an endpoint.
+    pub peer: OnceCell<Arc<Address>>,
+    /// An endpoint on either side has asked for failover.
+    pub is_resumable: Cell<bool>,
     /// Changed from `Open` only by progress between its handlers, which may borrow it.
     pub stage: RefCell<Stage>,
     pub ledger: Lent<Ledger>,
@@ -95,6 +109,8 @@ impl Link {
         Self {
             key,
             pair,
+            peer: OnceCell::new(),
+            is_resumable: Cell::new(false),
             stage: RefCell::new(stage),
             ledger: Lent::default(),
             input: RefCell::default(),
@@ -111,8 +127,16 @@ impl Link {
         }
     }
 
+    pub(crate) fn is_unused(&self) -> bool {
+        matches!(*self.stage.borrow(), Stage::Unused)
+    }
+
+    pub(crate) fn channel(&self) -> Option<Arc<Channel>> {
+        self.if_open(Arc::clone)
+    }
+
     pub(crate) fn lacks_socket(&self) -> bool {
-        matches!(*self.stage.borrow(), Stage::Unused(_) | Stage::Dialing)
+        matches!(*self.stage.borrow(), Stage::Unused | Stage::Dialing)
     }
 
     pub(crate) fn takes_members(&self) -> bool {

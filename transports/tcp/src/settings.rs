@@ -1,7 +1,9 @@
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ucs::config::{Auto, PortRange, Size, Value, clean, expected};
+
+use crate::wire::MAX_RAILS;
 
 ucs::settings! {
     pub(crate) struct Settings {
@@ -15,7 +17,7 @@ ucs::settings! {
         pub send_buffer: Auto<Size> = ("TCP_SNDBUF", "auto"),
         /// The kernel's receive buffer for each connection. A number turns off the kernel's tuning.
         pub receive_buffer: Auto<Size> = ("TCP_RCVBUF", "auto"),
-        /// How long one address of a peer may take to answer, before the next is tried.
+        /// How long a peer's host may take to answer at any of its addresses, which are raced.
         pub connect_timeout: Duration = ("TCP_CONN_TIMEOUT", "10s"),
         /// How long a connection is silent before its peer is probed. "inf" never gives a peer up.
         pub keep_idle: Auto<Duration> = ("TCP_KEEPIDLE", "10s"),
@@ -28,21 +30,55 @@ ucs::settings! {
         pub user_timeout: Auto<Duration> = ("TCP_USER_TIMEOUT", "auto"),
         /// Gather a burst of small sends into one system call, delaying none by much over 1 ms.
         pub coalesce: bool = ("TCP_COALESCE", "y"),
+        /// How long a peer may take to answer a new connection that its host has accepted, as the
+        /// host does for a process that is stopped.
+        pub answer_timeout: Duration = ("TCP_ANSWER_TIMEOUT", "10m"),
+        /// How many devices a large message may be spread over.
+        pub max_rails: u32 = ("MAX_RNDV_RAILS", "2"),
+        /// With failover, how long a path may stay silent before another is sought. Too short a
+        /// time loses nothing, but makes new connections on a congested network.
+        pub failover_timeout: Duration = ("TCP_FAILOVER_TIMEOUT", "1s"),
+        /// With failover, how much a connection keeps to send again, and so how far a sender may
+        /// be ahead of its receiver. It should cover the round trip. At least 256k is kept.
+        pub failover_window: Size = ("TCP_FAILOVER_WINDOW", "4m"),
     }
 }
 
+/// `time` after `now`, or far in the future for "inf".
+pub(crate) fn after(now: Instant, time: Duration) -> Instant {
+    now + time.min(Duration::from_secs(u32::MAX.into()))
+}
+
+/// Within the range that Linux accepts for keepalive.
+fn whole_seconds(time: Duration) -> Duration {
+    Duration::from_secs(time.as_secs().clamp(1, 32767))
+}
+
 impl Settings {
+    pub(crate) fn rails(&self) -> usize {
+        self.max_rails.clamp(1, MAX_RAILS.into()) as usize
+    }
+
+    /// How long a peer may be silent before it is given up.
+    pub(crate) fn patience(&self) -> Duration {
+        self.keepalive().map_or(Duration::MAX, |keep| keep.patience())
+    }
+
+    /// For a socket that is replaced, rather than mourned, when it goes silent.
+    pub(crate) fn brisk_keepalive(&self) -> Keepalive {
+        let step = whole_seconds(self.failover_timeout);
+        Keepalive { idle: step, interval: step, count: 2 }
+    }
+
     /// `None` if silent peers are never given up.
     pub(crate) fn keepalive(&self) -> Option<Keepalive> {
         let idle = self.keep_idle.or(Duration::from_secs(10));
         let interval = self.keep_interval.or(Duration::from_secs(2));
         let count = self.keep_count.or(5);
-        // The ranges that Linux accepts.
-        let seconds = |time: Duration| Duration::from_secs(time.as_secs().clamp(1, 32767));
         (idle != Duration::MAX && interval != Duration::MAX && count != u32::MAX).then(|| {
             Keepalive {
-                idle: seconds(idle),
-                interval: seconds(interval),
+                idle: whole_seconds(idle),
+                interval: whole_seconds(interval),
                 count: count.clamp(1, 127),
             }
         })

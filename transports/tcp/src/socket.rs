@@ -10,7 +10,7 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use ucs::config::Size;
 use ucs::{Error, Result};
 
-use crate::settings::Settings;
+use crate::settings::{Keepalive, Settings};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = u16::MAX as i32;
@@ -28,8 +28,7 @@ fn new(address: SocketAddr, settings: &Settings) -> io::Result<Socket> {
         socket.set_recv_buffer_size(within_int(size))?;
     }
     if let Some(keep) = settings.keepalive() {
-        let probes = TcpKeepalive::new().with_time(keep.idle).with_interval(keep.interval);
-        socket.set_tcp_keepalive(&probes.with_retries(keep.count))?;
+        keep_alive(&socket, keep)?;
     }
     let fits = |timeout: &Duration| i32::try_from(timeout.as_millis()).is_ok();
     if let Some(timeout) = settings.user_timeout.given().filter(fits) {
@@ -38,10 +37,16 @@ fn new(address: SocketAddr, settings: &Settings) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// Listens on the first free port of the configured range.
-pub(crate) fn listen(ip: IpAddr, settings: &Settings) -> Result<(Socket, SocketAddr)> {
-    let on_port = |port| {
-        let address = SocketAddr::new(ip, port);
+pub(crate) fn keep_alive(socket: &Socket, keep: Keepalive) -> io::Result<()> {
+    let probes = TcpKeepalive::new().with_time(keep.idle).with_interval(keep.interval);
+    socket.set_tcp_keepalive(&probes.with_retries(keep.count))
+}
+
+/// Listens at `address`, on the first free port of the configured range.
+pub(crate) fn listen(mut address: SocketAddr, settings: &Settings) -> Result<(Socket, SocketAddr)> {
+    let what = format!("cannot listen on {}, port {}", address.ip(), settings.ports);
+    let mut on_port = |port| {
+        address.set_port(port);
         let socket = new(address, settings)?;
         // The last job's connections may still be in TIME_WAIT.
         socket.set_reuse_address(port != 0)?;
@@ -50,7 +55,6 @@ pub(crate) fn listen(ip: IpAddr, settings: &Settings) -> Result<(Socket, SocketA
         let bound = socket.local_addr()?.as_socket().unwrap_or(address);
         io::Result::Ok((socket, bound))
     };
-    let what = format!("cannot listen on {ip}, port {}", settings.ports);
     for port in settings.ports.ports() {
         match on_port(port) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => {}
@@ -66,9 +70,26 @@ pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SocketAddr)> {
     Ok((socket, peer.as_socket().ok_or(ErrorKind::ConnectionAborted)?))
 }
 
-/// The socket becomes writable when the attempt is over.
-pub(crate) fn start_connecting(peer: SocketAddr, settings: &Settings) -> io::Result<Socket> {
+/// The address that the kernel's routes give a connection to `peer`. Nothing is sent.
+pub(crate) fn source_for(peer: SocketAddr) -> io::Result<IpAddr> {
+    let probe = Socket::new(Domain::for_address(peer), Type::DGRAM, None)?;
+    probe.connect(&peer.into())?;
+    Ok(probe.local_addr()?.as_socket().ok_or(ErrorKind::AddrNotAvailable)?.ip())
+}
+
+/// Leaves `from` an address and a device, if they are given, whatever the routes prefer. The socket
+/// becomes writable when the attempt is over.
+pub(crate) fn start_connecting(
+    peer: SocketAddr,
+    from: Option<(SocketAddr, &str)>,
+    settings: &Settings,
+) -> io::Result<Socket> {
     let socket = new(peer, settings)?;
+    if let Some((source, device)) = from {
+        // Before Linux 5.7 this takes a privilege. Rules that route by source work without it.
+        let _not_permitted = socket.bind_device(Some(device.as_bytes()));
+        socket.bind(&source.into())?;
+    }
     match socket.connect(&peer.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         _ => Ok(socket),
@@ -106,38 +127,74 @@ pub(crate) fn discard_input(mut socket: &Socket) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether the kernel has bytes that it has not yet sent once.
-pub(crate) fn has_unsent(socket: &Socket) -> bool {
-    queue_length(socket, SIOCOUTQNSD) > 0
+/// The bytes that the kernel has not yet sent once.
+pub(crate) fn unsent(socket: &Socket) -> usize {
+    queue_length(socket, SIOCOUTQNSD)
 }
 
-/// Whether the kernel has bytes that it may have to send, or send again.
-pub(crate) fn has_unacknowledged(socket: &Socket) -> bool {
-    queue_length(socket, libc::TIOCOUTQ) > 0
+/// The bytes that the kernel may have to send, or send again.
+pub(crate) fn unacknowledged(socket: &Socket) -> usize {
+    queue_length(socket, libc::TIOCOUTQ)
 }
 
-fn queue_length(socket: &Socket, request: libc::Ioctl) -> libc::c_int {
-    let mut bytes: libc::c_int = 0;
+fn queue_length(socket: &Socket, request: libc::Ioctl) -> usize {
+    let mut bytes: libc::c_uint = 0;
     // SAFETY: both requests write one int, or fail and leave it zero.
     unsafe { libc::ioctl(socket.as_raw_fd(), request, &raw mut bytes) };
-    bytes
+    bytes as usize
 }
 
-/// How long the peer's kernel has been silent, if it owes us an answer.
-///
-/// Keepalive does not run while data waits, and `TCP_USER_TIMEOUT` cannot tell a dead peer from one
-/// that answers every probe with a closed window.
-pub(crate) fn unanswered_for(socket: &Socket) -> Option<Duration> {
-    let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
-    // SAFETY: the struct is plain integers, and the kernel writes at most `length` bytes of it.
-    let info = unsafe {
-        let mut info: libc::tcp_info = std::mem::zeroed();
-        let (fd, out) = (socket.as_raw_fd(), (&raw mut info).cast());
-        libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, out, &raw mut length);
-        info
-    };
-    let data_ignored = info.tcpi_unacked > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
-    // One lost probe proves nothing, and the next may be two minutes away.
-    let probes_ignored = info.tcpi_probes > 1;
-    (data_ignored || probes_ignored).then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
+/// What the kernel knows of a connection.
+pub(crate) struct Vitals(libc::tcp_info);
+
+impl Vitals {
+    const SYN_SENT: u8 = 2;
+    const CLOSE: u8 = 7;
+    const CLOSE_WAIT: u8 = 8;
+
+    pub(crate) fn of(socket: &Socket) -> Self {
+        let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
+        // SAFETY: the struct is plain integers, and the kernel writes at most `length` bytes of it.
+        unsafe {
+            let mut info: libc::tcp_info = std::mem::zeroed();
+            let (fd, out) = (socket.as_raw_fd(), (&raw mut info).cast());
+            libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, out, &raw mut length);
+            Self(info)
+        }
+    }
+
+    pub(crate) fn is_connecting(&self) -> bool {
+        self.0.tcpi_state == Self::SYN_SENT
+    }
+
+    /// Reset, refused or timed out.
+    pub(crate) fn is_dead(&self) -> bool {
+        self.0.tcpi_state == Self::CLOSE
+    }
+
+    pub(crate) fn peer_has_closed(&self) -> bool {
+        self.0.tcpi_state == Self::CLOSE_WAIT
+    }
+
+    /// The time since the peer's kernel last answered.
+    pub(crate) fn silence(&self) -> Duration {
+        Duration::from_millis(self.0.tcpi_last_ack_recv.into())
+    }
+
+    /// Whether the peer's kernel owes us an answer.
+    ///
+    /// Keepalive does not run while data waits, and `TCP_USER_TIMEOUT` cannot tell a dead peer from
+    /// one that answers every probe with a closed window.
+    pub(crate) fn is_ignored(&self) -> bool {
+        let info = &self.0;
+        let has_sent_since = info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
+        // One lost probe proves nothing.
+        info.tcpi_unacked > 0 && has_sent_since || info.tcpi_probes > 1
+    }
+
+    /// Whether data has waited a while for the receiver's window. The kernel's probes then grow up
+    /// to two minutes apart.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.0.tcpi_backoff >= 2
+    }
 }

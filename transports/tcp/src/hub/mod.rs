@@ -1,28 +1,37 @@
 //! The links of one iface, shared by the iface and its endpoints.
 
+mod failover;
 mod progress;
 mod send;
+mod watch;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ucs::system::Origin;
-use ucs::{EventSet, IntMap, Interest, Key, Lent, Result, Slab};
+use ucs::{EventSet, IntMap, Key, Lent, Slab};
+use uct::ConnectParams;
 
-use crate::agent::{Agent, Target};
+use crate::agent::{Agent, Mailbox};
 use crate::channel::Channel;
+use crate::crew::{Crew, DeadEnds};
 use crate::input::Buffers;
-use crate::link::{Link, Member, Stage};
+use crate::link::{Link, Member, Stage, Watched};
 use crate::pace::Polling;
 use crate::spares::Spares;
-use crate::wire::Pair;
-use crate::wire::frame::Kind;
+use crate::wire::frame::{Header, Kind};
+use crate::wire::{Address, Identity, Pair};
 
 /// No slab key is this small.
-const MAIL_TOKEN: u64 = 0;
+pub(crate) const MAIL_TOKEN: u64 = 0;
+
+pub(crate) struct Setup {
+    pub identity: Identity,
+    pub coalesces: bool,
+    pub stripes: bool,
+}
 
 #[derive(Default)]
 struct Table {
@@ -55,7 +64,10 @@ impl Table {
 }
 
 pub(crate) struct Hub {
-    pub agent: Arc<Agent>,
+    agent: Arc<Agent>,
+    dead_ends: Arc<DeadEnds>,
+    pub mailbox: Arc<Mailbox>,
+    pub setup: Setup,
     pub origin: Origin,
     /// Every open link, and the agent's mail if the iface can be armed.
     pub events: EventSet,
@@ -67,7 +79,6 @@ pub(crate) struct Hub {
     blocked_links: Cell<usize>,
     /// A link that refused a send has had room since the iface was last armed.
     made_room: Cell<bool>,
-    coalesce: bool,
     /// Used only by progress.
     buffers: RefCell<Buffers>,
     frames: Spares<Vec<u64>>,
@@ -75,13 +86,12 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn new(agent: Arc<Agent>, coalesce: bool) -> Result<Self> {
-        let events = EventSet::new()?;
-        if let Some(fd) = agent.mail_fd() {
-            events.add(fd, MAIL_TOKEN, Interest::READ)?;
-        }
-        Ok(Self {
-            agent,
+    pub(crate) fn new(crew: &Crew, mailbox: Arc<Mailbox>, events: EventSet, setup: Setup) -> Self {
+        Self {
+            agent: crew.agent.clone(),
+            dead_ends: crew.dead_ends.clone(),
+            mailbox,
+            setup,
             origin: Origin::here(),
             events,
             table: Lent::default(),
@@ -90,20 +100,22 @@ impl Hub {
             open_links: Cell::new(0),
             blocked_links: Cell::new(0),
             made_room: Cell::new(false),
-            coalesce,
             buffers: RefCell::default(),
             frames: Spares::default(),
             outputs: Spares::default(),
-        })
+        }
     }
 
     /// Puts a new endpoint on the link to its peer.
-    pub(crate) fn join(&self, pair: Pair, target: Target, cookie: u64) -> (Rc<Link>, Key) {
+    pub(crate) fn join(&self, pair: Pair, peer: Address, params: ConnectParams) -> (Rc<Link>, Key) {
         let link = self.table.with(|table| {
             let known = table.find(pair, Link::takes_members);
-            known.unwrap_or_else(|| table.add(pair, Stage::Unused(target)))
+            known.unwrap_or_else(|| table.add(pair, Stage::Unused))
         });
-        let member = Member { cookie, queued_flushes: 0 };
+        link.peer.get_or_init(|| Arc::new(peer));
+        link.is_resumable.update(|is_resumable| is_resumable || params.failover);
+        self.brief_channel(&link);
+        let member = Member { cookie: params.cookie, queued_flushes: 0 };
         let member = link.ledger.with(|ledger| ledger.members.insert(member));
         (link, member)
     }
@@ -120,7 +132,7 @@ impl Hub {
         if !was_last {
             return;
         }
-        if matches!(*link.stage.borrow(), Stage::Unused(_)) {
+        if link.is_unused() {
             self.close(link);
         } else if heard_bye {
             link.ledger.with(|ledger| self.visit_later(link, ledger));
@@ -132,20 +144,31 @@ impl Hub {
     /// Closes every link, and returns the connections that they had.
     pub(crate) fn close_all(&self) -> Vec<Arc<Channel>> {
         let table = self.table.with(std::mem::take);
-        table.links.iter().filter_map(|(_, link)| self.close(link)).collect()
+        let close = |(_, link): (Key, &Rc<Link>)| {
+            let channel = self.close(link)?;
+            if link.is_resumable.get() {
+                channel.output.lock().push(&Header::control(Kind::End).emit(), None);
+                self.agent.mend(&channel);
+            }
+            Some(channel)
+        };
+        table.links.iter().filter_map(close).collect()
     }
 
     fn link(&self, key: Key) -> Option<Rc<Link>> {
         self.table.with(|table| table.links.get(key).cloned())
     }
 
-    fn open(&self, link: &Link, channel: Arc<Channel>) -> Result<()> {
-        self.events.add(channel.socket.as_fd(), link.key.to_bits(), Interest::READ)?;
-        link.stage.replace(Stage::Open(channel));
+    fn open(&self, link: &Link, channel: Arc<Channel>) {
+        link.stage.replace(Stage::Open(channel.clone()));
         self.open_links.set(self.open_links.get() + 1);
-        self.agent.set_has_links(true);
+        self.mailbox.set_has_links(true);
         self.polling.with(Polling::look_everywhere);
-        Ok(())
+        channel.with_bundle(|bundle| link.input.borrow_mut().start_on(bundle));
+        self.watch_input(link, &channel);
+        self.brief_channel(link);
+        // It may have been resumed already, and have more to send again than the agent could.
+        link.ledger.with(|ledger| self.visit_later(link, ledger));
     }
 
     fn close(&self, link: &Link) -> Option<Arc<Channel>> {
@@ -153,15 +176,19 @@ impl Hub {
         let Stage::Open(channel) = link.stage.replace(Stage::Closed) else { return None };
         // The channel may outlive the endpoint whose payload it has.
         channel.output.lock().end_loan();
-        link.ledger.with(|ledger| self.set_blocked(link, ledger, &channel, false));
-        if let Err(error) = self.events.remove(channel.socket.as_fd()) {
-            log::debug!("{error}");
-        }
+        link.ledger.with(|ledger| {
+            self.set_blocked(ledger, false);
+            if let Err(error) = self.rewatch(link, ledger, Watched::default()) {
+                log::debug!("{error}");
+            }
+        });
+        // Its endpoints may keep the link long after this.
+        link.input.borrow_mut().pause();
         self.polling.with(|polling| polling.forget(link.key));
         self.open_links.set(self.open_links.get() - 1);
         if self.open_links.get() == 0 {
             self.to_visit.with(VecDeque::clear);
-            self.agent.set_has_links(false);
+            self.mailbox.set_has_links(false);
         }
         Some(channel)
     }

@@ -8,8 +8,8 @@ use ucs::{Error, Interest, Key, Status};
 use uct::{Events, Handler};
 
 use super::Hub;
-use crate::agent::Mail;
-use crate::input::Intake;
+use crate::agent::News;
+use crate::input::{Intake, Stop, Turn};
 use crate::link::{Ledger, Link, Stage};
 use crate::pace::Polling;
 use crate::wire::frame::Kind;
@@ -18,7 +18,7 @@ impl Hub {
     #[inline]
     pub(crate) fn progress(&self, events: &Events<'_>) -> u32 {
         let mut count = 0;
-        if self.agent.has_mail() {
+        if self.mailbox.has_mail() {
             count += self.collect_mail(events);
         }
         count += self.visit_listed(events);
@@ -38,41 +38,66 @@ impl Hub {
         self.polling.with(Polling::look_everywhere);
         // Sockets and mail keep the event set readable for as long as they need attention.
         !self.made_room.take()
-            && !self.agent.has_mail()
+            && !self.mailbox.has_mail()
             && self.to_visit.with(|keys| keys.is_empty())
             && self.events.wait(Some(Duration::ZERO), |_, _| ()) == Ok(0)
     }
 
     #[cold]
     fn collect_mail(&self, events: &Events<'_>) -> u32 {
-        let mut failures = Vec::new();
-        let mut count = 0;
-        for Mail { pair, we_dialed, outcome } in self.agent.take_mail() {
-            let link = self.table.with(|table| {
-                table
-                    .find(pair, Link::lacks_socket)
-                    .unwrap_or_else(|| table.add(pair, Stage::Dialing))
-            });
-            match outcome.and_then(|channel| self.open(&link, channel)) {
-                Ok(()) if we_dialed && link.ledger.with(|ledger| ledger.members.is_empty()) => {
-                    self.send_control(&link, Kind::Idle);
+        let (mut failures, mut changed, mut count) = (Vec::new(), Vec::new(), 0);
+        for (pair, news) in self.mailbox.take() {
+            let waiting = || {
+                self.table.with(|table| {
+                    table
+                        .find(pair, Link::lacks_socket)
+                        .unwrap_or_else(|| table.add(pair, Stage::Dialing))
+                })
+            };
+            match news {
+                News::Opened { channel, we_dialed } => {
+                    let link = waiting();
+                    self.open(&link, channel);
+                    if we_dialed && link.ledger.with(|ledger| ledger.members.is_empty()) {
+                        self.send_control(&link, Kind::Idle);
+                    }
+                    count += self.announce_room(&link);
                 }
-                Ok(()) => count += self.announce_room(&link),
-                Err(error) => {
+                News::Unreachable(error) => {
+                    let link = waiting();
                     self.close(&link);
+                    self.note_dead_end(&link);
                     failures.push((link, error));
                 }
+                News::Changed => changed.extend(
+                    self.table
+                        .with(|table| table.by_pair.get(&pair).cloned())
+                        .into_iter()
+                        .flatten(),
+                ),
             }
         }
         // Only now may handlers run: one that dialed earlier would overlook the mail in our hands.
-        count + failures.iter().map(|(link, error)| report(link, error, events)).sum::<u32>()
+        count += failures.iter().map(|(link, error)| report(link, error, events)).sum::<u32>();
+        count + changed.iter().map(|link| self.on_changed(link, events)).sum::<u32>()
+    }
+
+    fn note_dead_end(&self, link: &Link) {
+        let Some(peer) = link.peer.get() else { return };
+        link.ledger.with(|ledger| {
+            ledger
+                .members
+                .iter()
+                .for_each(|(_, member)| self.dead_ends.note(member.cookie, link.pair, peer));
+        });
     }
 
     fn sweep(&self, events: &Events<'_>) -> u32 {
         let mut count = 0;
         let waited = self.events.wait(Some(Duration::ZERO), |token, ready| {
             let Some(link) = self.link(Key::from_bits(token)) else { return };
-            if ready.contains(Interest::WRITE) {
+            // The socket that has failed may not be the one that is being read.
+            if ready.intersects(Interest::WRITE | Interest::ERROR) {
                 count += self.visit(&link, events);
             }
             if ready.intersects(Interest::READ | Interest::ERROR) {
@@ -98,8 +123,11 @@ impl Hub {
     }
 
     /// Writes what waits on a link, and acts on what that completes.
-    fn visit(&self, link: &Link, events: &Events<'_>) -> u32 {
+    pub(super) fn visit(&self, link: &Link, events: &Events<'_>) -> u32 {
         let wrote = self.write(link);
+        if link.is_resumable.get() {
+            self.send_receipt(link);
+        }
         let count = complete_flushes(link, events) + self.announce_room(link);
         link.ledger.with(|ledger| {
             if ledger.has_complete_flush() {
@@ -110,7 +138,7 @@ impl Hub {
         count.max(wrote.into())
     }
 
-    fn announce_room(&self, link: &Link) -> u32 {
+    pub(super) fn announce_room(&self, link: &Link) -> u32 {
         let is_news = link.ledger.with(|ledger| ledger.has_refused) && self.has_room(link);
         if is_news {
             link.ledger.with(|ledger| ledger.has_refused = false);
@@ -120,22 +148,45 @@ impl Hub {
     }
 
     #[inline]
-    fn receive(&self, link: &Link, events: &Events<'_>) -> u32 {
+    pub(super) fn receive(&self, link: &Link, events: &Events<'_>) -> u32 {
         let mut intake = Intake::default();
         let result = link.if_open(|channel| {
             let buffers = &mut self.buffers.borrow_mut();
-            link.input.borrow_mut().read(channel, buffers, events, &mut intake)
+            link.input.borrow_mut().read(&mut Turn {
+                channel,
+                buffers,
+                events,
+                intake: &mut intake,
+            })
         });
-        if let Some(Err(error)) = result {
-            return intake.events + self.fail(link, error, events);
-        }
         if intake.bytes > 0 {
             self.polling.with(|polling| polling.heard_from(link.key));
-        }
-        if intake.heard_idle || intake.heard_bye {
-            self.consider_release(link, &intake);
+            if intake.is_eventful || link.is_resumable.get() {
+                intake.events += self.follow_up(link, &intake, events);
+            }
         }
         intake.events
+            + match result {
+                Some(Err(Stop::Lost(error))) => self.on_lost(link, error, events),
+                Some(Err(Stop::Garbled(error))) => self.fail(link, error, events),
+                _ => 0,
+            }
+    }
+
+    /// Acts on the frames that were not for the user.
+    #[inline(never)]
+    fn follow_up(&self, link: &Link, intake: &Intake, events: &Events<'_>) -> u32 {
+        link.if_open(|channel| self.watch_input(link, channel));
+        if let Err(error) = self.exchange_receipts(link, intake.receipt) {
+            return self.fail(link, error, events);
+        }
+        if intake.heard_end {
+            return self.on_end(link, events);
+        }
+        if intake.heard_idle || intake.heard_bye {
+            self.consider_release(link, intake);
+        }
+        self.announce_room(link)
     }
 
     #[cold]
@@ -153,23 +204,25 @@ impl Hub {
     }
 
     fn close_if_spent(&self, link: &Link) {
-        if link.ledger.with(|ledger| ledger.is_spent())
-            && let Some(channel) = self.close(link)
-        {
-            // A forked child may hold the descriptor too.
-            let _already_reset = channel.socket.shutdown(Shutdown::Write);
+        if !link.ledger.with(|ledger| ledger.is_spent()) {
+            return;
+        }
+        if link.is_resumable.get() {
+            self.say_end(link);
+        } else if let Some(channel) = self.close(link) {
+            channel.with_bundle(|bundle| {
+                bundle.outbound().iter().for_each(|ours| ours.shut_down(Shutdown::Write))
+            });
         }
     }
 
     #[cold]
-    fn fail(&self, link: &Link, error: Error, events: &Events<'_>) -> u32 {
+    pub(super) fn fail(&self, link: &Link, error: Error, events: &Events<'_>) -> u32 {
         let Some(channel) = self.close(link) else { return 0 };
-        channel.fail(error);
-        let written = channel.output.lock().written;
-        link.ledger.with(|ledger| ledger.written = written);
         // A failed write or the patrol may have known the cause before the reader did.
-        let reported = |error| complete_flushes(link, events) + report(link, error, events);
-        channel.failure().map_or(0, reported)
+        let (error, written) = channel.with_bundle(|bundle| (bundle.fail(error), bundle.written()));
+        link.ledger.with(|ledger| ledger.written = written);
+        complete_flushes(link, events) + report(link, &error, events)
     }
 }
 

@@ -1,10 +1,9 @@
 //! From a send to the kernel: at once if possible, and otherwise through the link's output.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ucs::{Interest, Key};
+use ucs::Key;
 use uct::{Loan, Sent};
 use zerocopy::IntoBytes;
 
@@ -17,6 +16,8 @@ use crate::wire::frame::{Header, Kind, MAX_PADDING, WORD};
 const OUTPUT_LIMIT: usize = 32 << 10;
 /// A longer frame gains too little from sharing a system call.
 const MAX_HELD_FRAME: usize = 4 << 10;
+/// A shorter frame stays on the rail that the stream is in.
+const MIN_STRIPED_FRAME: usize = 16 << 10;
 /// An output buffer grows past this only for the copy of a loan.
 const MAX_SPARE_OUTPUT: usize = 256 << 10;
 
@@ -87,11 +88,12 @@ impl Hub {
     #[inline]
     pub(super) fn has_room(&self, link: &Link) -> bool {
         let has_room = |channel: &Arc<Channel>| {
-            let is_clear = link.ledger.with(|ledger| !ledger.is_blocked) || {
+            link.ledger.with(|ledger| !ledger.is_blocked) && !link.is_resumable.get() || {
                 let output = channel.output.lock();
-                !output.has_loan() && output.copied.len() < OUTPUT_LIMIT
-            };
-            is_clear && channel.failure().is_none()
+                !output.has_loan()
+                    && output.copied.len() < OUTPUT_LIMIT
+                    && output.bundle.takes_frames()
+            }
         };
         !link.is_packing.get() && link.if_open(has_room) == Some(true)
     }
@@ -104,14 +106,15 @@ impl Hub {
                 self.visit_later(link, ledger);
             }
         });
-        let Stage::Unused(target) = *link.stage.borrow() else { return Sent::Full };
-        link.stage.replace(Stage::Dialing);
-        self.agent.dial(link.pair, target);
+        if let (true, Some(peer)) = (link.is_unused(), link.peer.get()) {
+            link.stage.replace(Stage::Dialing);
+            self.agent.dial(self.setup.identity, link.pair, peer.clone(), link.is_resumable.get());
+        }
         Sent::Full
     }
 
     #[inline]
-    fn submit(
+    pub(super) fn submit(
         &self,
         link: &Link,
         ledger: &mut Ledger,
@@ -131,7 +134,7 @@ impl Hub {
         }
         if ledger.is_blocked {
             output.push(front, payload);
-        } else if self.coalesce
+        } else if self.setup.coalesces
             && length <= MAX_HELD_FRAME
             && output.copied.len() + length < OUTPUT_LIMIT
             && (!output.is_empty() || ledger.burst.may_hold(turn, Instant::now))
@@ -145,8 +148,14 @@ impl Hub {
                 self.agent.write_soon(channel);
             }
         } else {
-            output.send(channel, front, payload);
-            self.after_writing(link, ledger, channel, &mut output);
+            let is_striped = length >= MIN_STRIPED_FRAME && self.setup.stripes && output.is_empty();
+            let wants_rails = is_striped && output.bundle.stripe(length);
+            output.send(front, payload);
+            self.after_writing(link, ledger, &mut output);
+            drop(output);
+            if wants_rails {
+                self.agent.seek_rails(channel);
+            }
             if ledger.has_complete_flush() {
                 self.visit_later(link, ledger);
             }
@@ -159,8 +168,8 @@ impl Hub {
         let write = |channel: &Arc<Channel>| {
             link.ledger.with(|ledger| {
                 let (before, mut output) = (ledger.written, channel.output.lock());
-                output.drain(channel);
-                self.after_writing(link, ledger, channel, &mut output);
+                output.drain();
+                self.after_writing(link, ledger, &mut output);
                 ledger.written != before
             })
         };
@@ -168,42 +177,16 @@ impl Hub {
     }
 
     #[inline]
-    fn after_writing(
-        &self,
-        link: &Link,
-        ledger: &mut Ledger,
-        channel: &Channel,
-        output: &mut Output,
-    ) {
-        ledger.written = output.written;
-        self.set_blocked(link, ledger, channel, !output.is_empty());
+    fn after_writing(&self, link: &Link, ledger: &mut Ledger, output: &mut Output) {
+        ledger.written = output.bundle.written();
+        if ledger.is_blocked || !output.is_empty() {
+            self.watch_output(link, ledger, output);
+        }
         if output.is_empty() {
             let spare = std::mem::take(&mut output.copied);
             if (1..=MAX_SPARE_OUTPUT).contains(&spare.capacity()) {
                 self.outputs.give(spare);
             }
-        }
-    }
-
-    #[inline]
-    pub(super) fn set_blocked(
-        &self,
-        link: &Link,
-        ledger: &mut Ledger,
-        channel: &Channel,
-        to: bool,
-    ) {
-        if std::mem::replace(&mut ledger.is_blocked, to) == to {
-            return;
-        }
-        let (interest, count) = match to {
-            true => (Interest::READ | Interest::WRITE, self.blocked_links.get() + 1),
-            false => (Interest::READ, self.blocked_links.get() - 1),
-        };
-        self.blocked_links.set(count);
-        if let Err(error) = self.events.modify(channel.socket.as_fd(), link.key.to_bits(), interest)
-        {
-            channel.fail(error);
         }
     }
 

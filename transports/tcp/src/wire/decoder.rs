@@ -11,6 +11,15 @@ pub(crate) enum Item<'a> {
     Piece { payload: Payload<'a>, bytes: &'a [u8] },
     Idle,
     Bye,
+    Receipt(u64),
+    End,
+}
+
+/// The stream goes on in another rail. The `rest` of the input waits until it comes back.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Hop<'a> {
+    pub rail: u8,
+    pub rest: &'a [u8],
 }
 
 /// A payload that has not all arrived.
@@ -29,9 +38,24 @@ pub(crate) struct Decoder {
     stashed: usize,
     header: Option<Header>,
     payload_taken: usize,
+    /// All input so far, but for hops.
+    taken: u64,
 }
 
 impl Decoder {
+    /// How much of the stream is not needed again. Part of a header could yet turn out a hop.
+    pub(crate) fn position(&self) -> u64 {
+        self.taken - if self.header.is_none() { self.stashed as u64 } else { 0 }
+    }
+
+    /// The next input starts at [`Self::position`].
+    pub(crate) fn rewind(&mut self) {
+        self.taken = self.position();
+        if self.header.is_none() {
+            self.stashed = 0;
+        }
+    }
+
     /// How far past a word boundary the next input must start, for messages to be aligned.
     #[inline]
     pub(crate) fn phase(&self) -> usize {
@@ -58,29 +82,43 @@ impl Decoder {
 
     /// Passes over bytes of the [`Self::payload`], which went straight to their place.
     pub(crate) fn skip(&mut self, count: usize) {
+        self.taken += count as u64;
+        self.pass_payload(count);
+    }
+
+    fn pass_payload(&mut self, count: usize) {
         self.payload_taken += count;
         if self.header.is_some_and(|header| self.payload_taken == header.payload) {
             (self.header, self.stashed, self.payload_taken) = (None, 0, 0);
         }
     }
 
+    /// Takes all of `input`, or stops after a hop.
     #[inline]
-    pub(crate) fn feed(&mut self, mut input: &[u8], mut emit: impl FnMut(Item<'_>)) -> Result<()> {
+    pub(crate) fn feed<'a>(
+        &mut self,
+        mut input: &'a [u8],
+        mut emit: impl FnMut(Item<'_>),
+    ) -> Result<Option<Hop<'a>>> {
+        self.taken += input.len() as u64;
         while !input.is_empty() {
-            let used = if let Some((header, frame)) = self.whole_frame(input)? {
-                emit(item(header, frame));
-                frame.len()
+            let (used, hop) = if let Some((header, frame)) = self.whole_frame(input)? {
+                (frame.len(), announce(header, frame, &mut emit))
             } else if let Some(payload) = self.payload() {
                 let bytes = &input[..payload.missing.min(input.len())];
                 emit(Item::Piece { payload, bytes });
-                self.skip(bytes.len());
-                bytes.len()
+                self.pass_payload(bytes.len());
+                (bytes.len(), None)
             } else {
                 self.gather(input, &mut emit)?
             };
             input = &input[used..];
+            if let Some(rail) = hop {
+                self.taken -= (WORD + input.len()) as u64;
+                return Ok(Some(Hop { rail, rest: input }));
+            }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The usual case: `input` starts with all of a frame that has no payload.
@@ -93,8 +131,13 @@ impl Decoder {
         Ok(input.get(..header.front()).filter(|_| header.payload == 0).map(|all| (header, all)))
     }
 
-    /// Adds to the stash, up to the end of the header or of the front. Returns how much it took.
-    fn gather(&mut self, input: &[u8], emit: &mut impl FnMut(Item<'_>)) -> Result<usize> {
+    /// Adds to the stash, up to the end of the header or of the front. Returns how much it took,
+    /// and the rail if that completes a hop.
+    fn gather(
+        &mut self,
+        input: &[u8],
+        emit: &mut impl FnMut(Item<'_>),
+    ) -> Result<(usize, Option<u8>)> {
         let goal = self.header.map_or(WORD, Header::front);
         if self.stash.len() * WORD < goal {
             self.stash.resize(goal.div_ceil(WORD), 0);
@@ -106,19 +149,26 @@ impl Decoder {
             let header = Header::parse(self.stash[0].to_ne_bytes())?;
             self.header = Some(header);
             if self.stashed == header.front() {
-                emit(item(header, self.stash.as_bytes()));
-                self.skip(0);
+                let hop = announce(header, self.stash.as_bytes(), emit);
+                self.pass_payload(0);
+                return Ok((count, hop));
             }
         }
-        Ok(count)
+        Ok((count, None))
     }
 }
 
+/// Emits the item of a frame. A hop has none, and returns its rail.
 #[inline]
-fn item(header: Header, front: &[u8]) -> Item<'_> {
-    match header.kind {
-        Kind::Message => Item::Message { id: header.id, bytes: &front[WORD..][..header.message] },
+fn announce(header: Header, front: &[u8], emit: &mut impl FnMut(Item<'_>)) -> Option<u8> {
+    let bytes = &front[WORD..][..header.message];
+    emit(match header.kind {
+        Kind::Message => Item::Message { id: header.id, bytes },
         Kind::Idle => Item::Idle,
         Kind::Bye => Item::Bye,
-    }
+        Kind::Receipt => Item::Receipt(u64::from_le_bytes(std::array::from_fn(|at| bytes[at]))),
+        Kind::End => Item::End,
+        Kind::Hop => return Some(header.id),
+    });
+    None
 }

@@ -20,9 +20,15 @@ pub(crate) enum Kind {
     Message = 1,
     /// The sender has no endpoint on this connection now, though it may get one again.
     Idle = 2,
-    /// The answer to `Idle` from one that has no endpoint either. It sends nothing more, and reads
-    /// until the other closes.
+    /// The answer to `Idle` from one that has no endpoint either. It sends no more messages, and
+    /// reads until the other closes.
     Bye = 3,
+    /// The stream goes on in the rail whose number is the id. Positions do not count this frame.
+    Hop = 4,
+    /// The channel is resumable, and the sender has read up to the position that is the message.
+    Receipt = 5,
+    /// The sender closes a resumable channel, on purpose.
+    End = 6,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +64,9 @@ impl Header {
             (1, ..=MAX_MESSAGE, ..=MAX_PAYLOAD) => Kind::Message,
             (2, 0, 0) => Kind::Idle,
             (3, 0, 0) => Kind::Bye,
+            (4, 0, 0) => Kind::Hop,
+            (5, WORD, 0) => Kind::Receipt,
+            (6, 0, 0) => Kind::End,
             _ => bail!(IO_ERROR, "the peer sent the invalid frame header {word:#018x}"),
         };
         Ok(Self { kind, id: bytes[1], message, payload })
@@ -68,4 +77,12 @@ impl Header {
     pub(crate) fn front(self) -> usize {
         (WORD + self.message + self.payload).next_multiple_of(WORD) - self.payload
     }
+}
+
+pub(crate) fn hop(rail: u8) -> [u8; WORD] {
+    Header { id: rail, ..Header::control(Kind::Hop) }.emit()
+}
+
+pub(crate) fn receipt(position: u64) -> [[u8; WORD]; 2] {
+    [Header { message: WORD, ..Header::control(Kind::Receipt) }.emit(), position.to_le_bytes()]
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use zerocopy::IntoBytes;
 
-use super::frame::{Header, Kind, MAX_MESSAGE, MAX_PAYLOAD, WORD};
+use super::frame::{Header, Kind, MAX_MESSAGE, MAX_PAYLOAD, WORD, hop};
 use super::*;
 
 const SECRET: Secret = Secret([1; 16]);
@@ -23,31 +23,60 @@ fn give(handshake: &mut Handshake, note: &[u8]) -> ucs::Result<Step> {
 
 fn answer(handshake: &mut Handshake, note: &[u8]) -> Note {
     match give(handshake, note).unwrap() {
-        Step::Send(note) | Step::Proven { welcome: note, .. } => note,
+        Step::Send(note) => note,
+        Step::Found => handshake.ask(request()),
         step => panic!("no answer, but {step:?}"),
     }
 }
 
 fn dialer(secret: Secret) -> (Handshake, Note) {
-    Handshake::dial(secret, [3; 8], Pair::of(SECRET, OTHER_SECRET))
+    Handshake::dial(secret, [3; 16])
+}
+
+fn request() -> Request {
+    Request::Open { iface: 700, pair: Pair(u64::MAX), is_resumable: true }
 }
 
 #[test]
-fn a_handshake_tells_the_acceptor_the_pair() {
-    let ((mut dialer, hello), mut acceptor) = (dialer(SECRET), Handshake::accept(SECRET, [4; 8]));
+fn a_handshake_carries_a_request_and_its_verdict() {
+    let ((mut dialer, hello), mut acceptor) = (dialer(SECRET), Handshake::accept(SECRET, [4; 16]));
     let challenge = answer(&mut acceptor, &hello);
-    assert!(!dialer.has_answered());
+    assert!(!dialer.has_heard());
     let proof = answer(&mut dialer, &challenge);
-    assert!(dialer.has_answered());
-    let Ok(Step::Proven { pair, welcome }) = give(&mut acceptor, &proof) else { panic!() };
-    assert_eq!(pair, Pair::of(OTHER_SECRET, SECRET));
-    assert_eq!(give(&mut dialer, &welcome), Ok(Step::Welcomed));
+    assert!(dialer.has_heard());
+    assert_eq!(give(&mut acceptor, &proof), Ok(Step::Asked(request())));
+    let verdict = acceptor.answer(Verdict::Stale);
+    assert_eq!(give(&mut dialer, &verdict), Ok(Step::Answered(Verdict::Stale)));
+    assert_eq!(dialer.session(), acceptor.session().other_end());
     assert!(give(&mut acceptor, &proof).is_err());
 }
 
 #[test]
+fn requests_read_back_within_their_limits() {
+    let (session, epoch) = (Session(u64::MAX - 1), u32::MAX - 2);
+    let rail = |number| Request::Rail { session, epoch, number };
+    for request in [request(), Request::Resume { session, epoch }, rail(1), rail(MAX_RAILS - 1)] {
+        assert_eq!(Request::parse(request.emit()), Ok(request));
+    }
+    assert!([0, MAX_RAILS].iter().all(|&number| Request::parse(rail(number).emit()).is_err()));
+}
+
+#[test]
+fn a_pair_depends_on_both_ifaces_but_not_on_their_order() {
+    let pair = |one, other| {
+        let (one, other) = (
+            Identity { secret: SECRET, iface: one },
+            Identity { secret: OTHER_SECRET, iface: other },
+        );
+        assert_eq!(Pair::of(one, other), Pair::of(other, one));
+        Pair::of(one, other)
+    };
+    assert!(pair(0, 0) != pair(0, 1) && pair(0, 0) != pair(1, 0) && pair(0, 1) != pair(1, 0));
+}
+
+#[test]
 fn a_dialer_with_the_wrong_secret_is_told_nothing() {
-    let error = give(&mut Handshake::accept(SECRET, [4; 8]), &dialer(OTHER_SECRET).1).unwrap_err();
+    let error = give(&mut Handshake::accept(SECRET, [4; 16]), &dialer(OTHER_SECRET).1).unwrap_err();
     assert!(error.cause().contains("secret"));
 }
 
@@ -60,15 +89,15 @@ fn an_echo_does_not_pass_for_the_acceptor() {
 #[test]
 fn a_recorded_handshake_proves_nothing() {
     let (mut dialer, hello) = dialer(SECRET);
-    let proof = answer(&mut dialer, &answer(&mut Handshake::accept(SECRET, [4; 8]), &hello));
-    let mut later = Handshake::accept(SECRET, [5; 8]);
+    let proof = answer(&mut dialer, &answer(&mut Handshake::accept(SECRET, [4; 16]), &hello));
+    let mut later = Handshake::accept(SECRET, [5; 16]);
     answer(&mut later, &hello);
     assert!(give(&mut later, &proof).is_err());
 }
 
 #[test]
 fn another_protocol_is_refused_at_its_first_byte() {
-    assert!(give(&mut Handshake::accept(SECRET, [4; 8]), b"G").is_err());
+    assert!(give(&mut Handshake::accept(SECRET, [4; 16]), b"G").is_err());
 }
 
 #[test]
@@ -112,7 +141,8 @@ fn decode(mut stream: &[u8], reads: &[(usize, bool)]) -> ucs::Result<Vec<Frame>>
         let bytes = stream.split_off(..size.min(stream.len())).unwrap();
         let input = &mut buffer.as_mut_bytes()[decoder.phase()..][..bytes.len()];
         input.copy_from_slice(bytes);
-        decoder.feed(input, |item| match item {
+        let mut input = &*input;
+        let mut collect = |item: Item<'_>| match item {
             Item::Message { id, bytes } => {
                 assert_eq!(bytes.as_ptr().addr() % WORD, 0);
                 frames.push((id, bytes.to_vec(), Vec::new()));
@@ -123,8 +153,11 @@ fn decode(mut stream: &[u8], reads: &[(usize, bool)]) -> ucs::Result<Vec<Frame>>
                 assert_eq!(payload.offset, so_far.len());
                 so_far.extend(bytes);
             }
-            Item::Idle | Item::Bye => {}
-        })?;
+            _ => {}
+        };
+        while let Some(hop) = decoder.feed(input, &mut collect)? {
+            input = hop.rest;
+        }
     }
     Ok(frames)
 }
@@ -137,6 +170,15 @@ fn reads() -> impl Strategy<Value = Vec<(usize, bool)>> {
     vec((prop_oneof![1..10usize, 1..200usize], any::<bool>()), 1..8)
 }
 
+fn spot() -> impl Strategy<Value = Spot> {
+    let parts = (any::<IpAddr>(), any::<u16>(), 0..128u8, any::<u8>());
+    parts.prop_map(|(ip, port, wire, speed)| Spot {
+        socket: SocketAddr::new(ip, port),
+        wire,
+        speed,
+    })
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
@@ -145,34 +187,41 @@ proptest! {
         frames in vec((any::<u8>(), bytes(40), bytes(300)), 0..12),
         reads in reads(),
     ) {
-        let stream: Vec<u8> = frames.iter().flat_map(encode).collect();
+        let with_hop = |frame: &Frame| [encode(frame), hop(frame.0).repeat((frame.0 % 2).into())].concat();
+        let stream: Vec<u8> = frames.iter().flat_map(with_hop).collect();
         prop_assert_eq!(decode(&stream, &reads), Ok(frames));
     }
 
     #[test]
     fn noise_decodes_alike_however_it_is_cut(
-        stream in vec(prop_oneof![5 => Just(0u8), 2 => 1..4u8, 1 => any::<u8>()], 0..200),
+        stream in vec(prop_oneof![5 => Just(0u8), 2 => 1..7u8, 1 => any::<u8>()], 0..200),
         reads in reads(),
     ) {
         prop_assert_eq!(decode(&stream, &reads), decode(&stream, &[(200, false)]));
     }
 
     #[test]
-    fn any_damage_to_a_note_is_noticed(at in 0..32usize, bits in 1..=255u8) {
+    fn any_damage_to_a_note_is_noticed(at in 0..size_of::<Note>(), bits in 1..=255u8) {
         let (_, mut hello) = dialer(SECRET);
         hello[at] ^= bits;
-        prop_assert!(give(&mut Handshake::accept(SECRET, [4; 8]), &hello).is_err());
+        prop_assert!(give(&mut Handshake::accept(SECRET, [4; 16]), &hello).is_err());
     }
 
     #[test]
     fn an_address_reads_back_only_when_whole(
         host in any::<u64>(),
-        sockets in vec((any::<IpAddr>(), any::<u16>()).prop_map(SocketAddr::from), 1..3),
+        spots in vec(spot(), 2..30),
+        own in 1..=2u8,
+        limit in 0..=Address::MAX_LENGTH,
         cut in any::<prop::sample::Index>(),
     ) {
-        let address = Address { secret: SECRET, host, sockets };
-        let bytes = address.emit();
+        let address = Address { identity: Identity { secret: SECRET, iface: 300 }, host, own, spots };
+        let bytes = address.emit(limit);
         prop_assert!(Address::parse(&bytes[..cut.index(bytes.len())]).is_err());
-        prop_assert_eq!(Address::parse(&bytes), Ok(address));
+        let parsed = Address::parse(&bytes).unwrap();
+        prop_assert_eq!((parsed.identity, parsed.host, parsed.own_spots()), (address.identity, host, address.own_spots()));
+        prop_assert!(parsed.spots.iter().all(|spot| address.spots.contains(spot)));
+        prop_assert!(bytes.len() <= limit || parsed.spots == address.own_spots());
+        prop_assert!(bytes.len() + 20 > limit || parsed == address);
     }
 }

@@ -1,67 +1,14 @@
-//! An established socket, and the output that the kernel has not taken yet.
-//!
-//! The iface's user and the background thread both write, so the output is under a lock.
+//! The output that the kernel has not taken yet.
 #![allow(unsafe_code)] // Keeps a loan beyond the call that made it.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
-use std::net::{Shutdown, SocketAddr};
-use std::sync::OnceLock;
 
-use parking_lot::Mutex;
-use socket2::Socket;
-use ucs::Error;
 use uct::Loan;
 
-use crate::socket::transferred;
+use super::Bundle;
 
 /// A rest of a payload up to this long is copied, so that other sends can queue behind it.
 const MAX_COPIED: usize = 8 << 10;
-
-pub(crate) struct Channel {
-    pub socket: Socket,
-    pub peer: SocketAddr,
-    pub output: Mutex<Output>,
-    failure: OnceLock<Error>,
-}
-
-impl Channel {
-    pub(crate) fn new(socket: Socket, peer: SocketAddr) -> Self {
-        Self { socket, peer, output: Mutex::default(), failure: OnceLock::new() }
-    }
-
-    /// Ends the connection. Its reader gets the remaining input, and then the end of the stream.
-    #[cold]
-    pub(crate) fn fail(&self, error: Error) {
-        self.failure.get_or_init(|| error);
-        let _already_reset = self.socket.shutdown(Shutdown::Both);
-    }
-
-    #[inline]
-    pub(crate) fn failure(&self) -> Option<&Error> {
-        self.failure.get()
-    }
-
-    pub(crate) fn lost(&self, cause: io::Error) -> Error {
-        Error::os(format_args!("lost the connection to {}", self.peer), cause)
-    }
-
-    /// Returns how many bytes the kernel took.
-    #[inline]
-    fn write(&self, parts: [&[u8]; 4]) -> usize {
-        let result = match parts {
-            [[], [], [], []] => return 0,
-            [only, [], [], []] | [[], [], only, []] => {
-                self.socket.send_with_flags(only, libc::MSG_NOSIGNAL)
-            }
-            _ => self.socket.send_vectored_with_flags(&parts.map(IoSlice::new), libc::MSG_NOSIGNAL),
-        };
-        transferred(result).unwrap_or_else(|error| {
-            self.fail(self.lost(error));
-            0
-        })
-    }
-}
 
 /// What is left of a zero-copy payload.
 struct Borrowed {
@@ -81,12 +28,10 @@ impl Borrowed {
 }
 
 /// Copied bytes, and then at most one loan. Nothing is added while there is a loan.
-#[derive(Default)]
 pub(crate) struct Output {
     pub copied: VecDeque<u8>,
     borrowed: Option<Borrowed>,
-    /// How many bytes the kernel has taken, ever.
-    pub written: u64,
+    pub bundle: Bundle,
     /// Bytes wait by our choice, rather than for room.
     pub is_held: bool,
     /// The agent will look at this output when its timer next fires.
@@ -94,9 +39,19 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    pub(super) fn new(bundle: Bundle) -> Self {
+        Self {
+            copied: VecDeque::new(),
+            borrowed: None,
+            bundle,
+            is_held: false,
+            is_scheduled: false,
+        }
+    }
+
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.copied.is_empty() && self.borrowed.is_none()
+        self.copied.is_empty() && self.borrowed.is_none() && self.bundle.is_caught_up()
     }
 
     #[inline]
@@ -112,17 +67,16 @@ impl Output {
 
     /// Writes what waits, and then a frame. Keeps whatever the kernel does not take.
     #[inline]
-    pub(crate) fn send(&mut self, channel: &Channel, front: &[u8], payload: Option<Loan>) {
+    pub(crate) fn send(&mut self, front: &[u8], payload: Option<Loan>) {
         let payload_in_call = payload.map(|loan| Borrowed { loan, offset: 0 });
-        let taken =
-            self.write(channel, front, payload_in_call.as_ref().map_or(&[], Borrowed::rest));
+        let taken = self.write(front, payload_in_call.as_ref().map_or(&[], Borrowed::rest));
         self.keep(front, payload, taken);
     }
 
     /// Writes as much as the kernel takes in one call.
-    pub(crate) fn drain(&mut self, channel: &Channel) {
+    pub(crate) fn drain(&mut self) {
         let borrowed = self.borrowed.take();
-        let taken = self.write(channel, &[], borrowed.as_ref().map_or(&[], Borrowed::rest));
+        let taken = self.write(&[], borrowed.as_ref().map_or(&[], Borrowed::rest));
         if let Some(Borrowed { loan, offset }) = borrowed {
             self.keep(&[], Some(loan), offset + taken);
         }
@@ -137,10 +91,9 @@ impl Output {
 
     /// Returns how much the kernel took beyond the copied bytes.
     #[inline]
-    fn write(&mut self, channel: &Channel, front: &[u8], payload: &[u8]) -> usize {
+    fn write(&mut self, front: &[u8], payload: &[u8]) -> usize {
         let (older, newer) = self.copied.as_slices();
-        let taken = channel.write([older, newer, front, payload]);
-        self.written += taken as u64;
+        let taken = self.bundle.write([older, newer, front, payload]);
         self.is_held = false;
         let of_copied = taken.min(self.copied.len());
         self.copied.drain(..of_copied);

@@ -1,0 +1,74 @@
+//! Keeps the event set on the sockets that the streams of a link are in.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use ucs::{Interest, Result};
+
+use super::Hub;
+use crate::agent::News;
+use crate::channel::{Channel, Output, Strand};
+use crate::link::{Ledger, Link, Watched};
+
+impl Watched {
+    fn interest_in(&self, strand: &Arc<Strand>) -> Interest {
+        let is = |watched: &Option<Arc<Strand>>| {
+            watched.as_ref().is_some_and(|one| Arc::ptr_eq(one, strand))
+        };
+        let mut interest = Interest::empty();
+        interest.set(Interest::READ, is(&self.reading));
+        interest.set(Interest::WRITE, is(&self.writing));
+        interest
+    }
+}
+
+impl Hub {
+    pub(super) fn watch_input(&self, link: &Link, channel: &Channel) {
+        let reading = link.input.borrow().strand().cloned();
+        let result = link.ledger.with(|ledger| {
+            let writing = ledger.watched.writing.clone();
+            self.rewatch(link, ledger, Watched { reading, writing })
+        });
+        if let Err(error) = result {
+            channel.with_bundle(|bundle| bundle.fail(error));
+            self.mailbox.post(link.pair, News::Changed);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn watch_output(&self, link: &Link, ledger: &mut Ledger, output: &mut Output) {
+        self.set_blocked(ledger, !output.is_empty());
+        let awaits_room = ledger.is_blocked && output.bundle.is_working();
+        let writing = awaits_room.then(|| output.bundle.current().clone());
+        let reading = ledger.watched.reading.clone();
+        if let Err(error) = self.rewatch(link, ledger, Watched { reading, writing }) {
+            output.bundle.fail(error);
+            self.mailbox.post(link.pair, News::Changed);
+        }
+    }
+
+    pub(super) fn set_blocked(&self, ledger: &mut Ledger, to: bool) {
+        let from = std::mem::replace(&mut ledger.is_blocked, to);
+        self.blocked_links.update(|count| count + usize::from(to) - usize::from(from));
+    }
+
+    pub(super) fn rewatch(&self, link: &Link, ledger: &mut Ledger, to: Watched) -> Result<()> {
+        let from = std::mem::replace(&mut ledger.watched, to);
+        let (to, token) = (&ledger.watched, link.key.to_bits());
+        let all = [&from.reading, &from.writing, &to.reading, &to.writing].map(Option::as_ref);
+        for (index, strand) in all.iter().enumerate() {
+            let is_first = |strand: &&Arc<Strand>| {
+                !all[..index].iter().flatten().any(|earlier| Arc::ptr_eq(earlier, strand))
+            };
+            let Some(strand) = strand.filter(is_first) else { continue };
+            let fd = strand.socket.as_fd();
+            match (from.interest_in(strand), to.interest_in(strand)) {
+                (old, new) if old == new => {}
+                (old, new) if old.is_empty() => self.events.add(fd, token, new)?,
+                (_, new) if new.is_empty() => self.events.remove(fd)?,
+                (_, new) => self.events.modify(fd, token, new)?,
+            }
+        }
+        Ok(())
+    }
+}
