@@ -11,6 +11,7 @@ mod domain;
 pub mod fabric;
 mod linger;
 mod memlock;
+pub mod mlx5;
 mod reliable;
 pub mod seam;
 mod self_test;

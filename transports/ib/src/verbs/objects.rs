@@ -36,6 +36,18 @@ impl Channel {
         never_block(channel.as_fd())?;
         Ok(Arc::new(channel))
     }
+
+    /// The queue of the next event, if one has come.
+    pub fn take_event(&self) -> Option<*mut ibv_cq> {
+        let (verbs, mut cq, mut cookie) = (self.context.verbs(), null_mut(), null_mut());
+        // SAFETY: a completion queue cannot be destroyed while it has an event to acknowledge.
+        unsafe {
+            ((verbs.ibv_get_cq_event)(self.owned.raw(), &mut cq, &mut cookie) == 0).then(|| {
+                (verbs.ibv_ack_cq_events)(cq, 1);
+                cq
+            })
+        }
+    }
 }
 
 impl AsFd for Channel {
@@ -47,13 +59,7 @@ impl AsFd for Channel {
 
 impl Bell for Channel {
     fn clear(&self) {
-        let (verbs, mut cq, mut cookie) = (self.context.verbs(), null_mut(), null_mut());
-        // SAFETY: a completion queue cannot be destroyed while it has an event to acknowledge.
-        unsafe {
-            while (verbs.ibv_get_cq_event)(self.owned.raw(), &mut cq, &mut cookie) == 0 {
-                (verbs.ibv_ack_cq_events)(cq, 1);
-            }
-        }
+        while self.take_event().is_some() {}
     }
 }
 

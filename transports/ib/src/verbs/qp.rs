@@ -9,7 +9,7 @@ use ucs::Result;
 use super::Context;
 use super::objects::{Cq, Owned, Srq, address_of, mtu_code, no_route, status};
 use super::sys::*;
-use crate::seam::{Pairing, Plan, Port, Target};
+use crate::seam::{Pairing, Plan, Port, Retries, Target};
 
 /// Where a queue pair's receives come from, and where its completions go.
 #[derive(Clone)]
@@ -48,25 +48,29 @@ pub struct Qp {
 }
 
 impl Qp {
-    /// An RC queue pair that waits for [`Self::pair`].
     pub fn reliable(attachments: &Attachments, plan: &Plan) -> Result<Self> {
         let qp = Self::new(attachments, IBV_QPT_RC, plan)?;
-        let attr = ibv_qp_attr {
-            qp_access_flags: attachments.context.remote_access(),
-            ..Self::initial(&plan.port)
-        };
-        qp.modify(attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
-        Ok(qp)
+        qp.prepare_reliable(plan).map(|()| qp)
     }
 
-    /// A UD queue pair that is ready to send.
     pub fn datagram(attachments: &Attachments, plan: &Plan) -> Result<Self> {
         let qp = Self::new(attachments, IBV_QPT_UD, plan)?;
+        qp.prepare_datagram(plan).map(|()| qp)
+    }
+
+    /// Leaves a new RC queue pair waiting for [`Self::pair`].
+    pub fn prepare_reliable(&self, plan: &Plan) -> Result<()> {
+        let qp_access_flags = self.made_from.context.remote_access();
+        let attr = ibv_qp_attr { qp_access_flags, ..Self::initial(&plan.port) };
+        self.modify(attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+    }
+
+    /// Makes a new UD queue pair ready to send.
+    pub fn prepare_datagram(&self, plan: &Plan) -> Result<()> {
         let attr = ibv_qp_attr { qkey: Target::queue_key(plan.key), ..Self::initial(&plan.port) };
-        qp.modify(attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
-        qp.modify(in_state(IBV_QPS_RTR), 0)?;
-        qp.modify(in_state(IBV_QPS_RTS), IBV_QP_SQ_PSN)?;
-        Ok(qp)
+        self.modify(attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
+        self.modify(in_state(IBV_QPS_RTR), 0)?;
+        self.modify(in_state(IBV_QPS_RTS), IBV_QP_SQ_PSN)
     }
 
     fn new(attachments: &Attachments, kind: u32, plan: &Plan) -> Result<Self> {
@@ -130,8 +134,13 @@ impl Qp {
         let way = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
         self.modify(receiving, way | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
             .map_err(|error| no_route(&error, path))?;
+        self.start_sending(pairing.own_sequence, retries)
+    }
+
+    /// The last step of a reliable queue.
+    pub fn start_sending(&self, first_sequence: u32, retries: &Retries) -> Result<()> {
         let sending = ibv_qp_attr {
-            sq_psn: pairing.own_sequence,
+            sq_psn: first_sequence,
             timeout: retries.timeout,
             retry_cnt: retries.count,
             rnr_retry: retries.not_ready_count,

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::mem::offset_of;
 use std::process::{Command, Stdio};
 
+use super::mlx5::verbs_context_end;
 use super::*;
 
 pub(super) struct Struct {
@@ -16,9 +17,11 @@ pub(super) struct Struct {
 }
 
 fn claims() -> Vec<String> {
-    let constants = constants::CONSTANTS.iter().chain(cm::CONSTANTS);
+    let constants = constants::CONSTANTS.iter().chain(cm::CONSTANTS).chain(mlx5::CONSTANTS);
     let mut claims: Vec<_> = constants.map(|(name, value)| format!("{name} == {value}")).collect();
-    for Struct { name, extent, size, fields } in types::STRUCTS.iter().chain(cm::STRUCTS) {
+    for Struct { name, extent, size, fields } in
+        types::STRUCTS.iter().chain(cm::STRUCTS).chain(mlx5::STRUCTS)
+    {
         let relation = if *extent == "whole" { "==" } else { ">=" };
         claims.push(format!("sizeof(struct {name}) {relation} {size}"));
         for (field, offset, size) in fields.iter().filter(|field| !field.0.starts_with('_')) {
@@ -38,6 +41,17 @@ fn claims() -> Vec<String> {
         let offset = offset_of!(ibv_send_wr, wr) + offset;
         format!("offsetof(struct ibv_send_wr, wr.{field}) == {offset}")
     }));
+    let before_context = [
+        ("alloc_parent_domain", offset_of!(verbs_context_end, alloc_parent_domain)),
+        ("dealloc_td", offset_of!(verbs_context_end, dealloc_td)),
+        ("alloc_td", offset_of!(verbs_context_end, alloc_td)),
+        ("sz", offset_of!(verbs_context_end, sz)),
+    ];
+    claims.extend(before_context.map(|(field, offset)| {
+        let (place, gap) =
+            ("offsetof(struct verbs_context", size_of::<verbs_context_end>() - offset);
+        format!("{place}, context) - {place}, {field}) == {gap}")
+    }));
     claims
 }
 
@@ -49,7 +63,9 @@ fn refute(claims: &[String]) -> Option<String> {
         .stderr(Stdio::piped())
         .spawn()
         .expect("a C compiler");
-    let mut source = String::from("#include <stddef.h>\n#include <rdma/rdma_cma.h>\n");
+    let mut source = String::from(
+        "#include <stddef.h>\n#include <infiniband/mlx5dv.h>\n#include <rdma/rdma_cma.h>\n",
+    );
     source.extend(claims.iter().map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")));
     cc.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = cc.wait_with_output().unwrap();

@@ -10,6 +10,7 @@ mod types;
 pub mod cm;
 #[cfg(test)]
 mod layout;
+pub mod mlx5;
 mod owned;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
