@@ -1,8 +1,8 @@
 //! The transports over InfiniBand and RoCE.
 //!
 //! There are two protocols, `reliable` for RC and DC and `datagram` for UD. Both are generic over
-//! the traits in [`seam`], which [`verbs`] implements. A [`Transport`] joins a protocol to one kind
-//! of queues, and a [`Domain`] offers transports on each port of a device.
+//! the traits in [`seam`], which [`verbs`] and `mlx5` implement. A [`Transport`] joins a protocol
+//! to one kind of queues, and a [`Domain`] offers transports on each port of a device.
 
 mod baton;
 mod buffers;
@@ -11,7 +11,7 @@ mod domain;
 pub mod fabric;
 mod linger;
 mod memlock;
-pub mod mlx5;
+mod mlx5;
 mod reliable;
 pub mod seam;
 mod self_test;
@@ -32,8 +32,13 @@ struct Ib;
 
 impl uct::transport::Component for Ib {
     const NAME: &'static str = "ib";
-    const TRANSPORTS: &'static [(&'static str, &'static str)] =
-        &[("rc_verbs", "rc,rc_v,ib"), ("ud_verbs", "ud,ud_v,ib,rc:aux,rc_v:aux")];
+    const TRANSPORTS: &'static [(&'static str, &'static str)] = &[
+        ("rc_mlx5", "rc,rc_x,ib"),
+        ("dc_mlx5", "dc,dc_x,ib"),
+        ("ud_mlx5", "ud,ud_x,ib,rc:aux,rc_x:aux"),
+        ("rc_verbs", "rc,rc_v,ib"),
+        ("ud_verbs", "ud,ud_v,ib,rc:aux,rc_v:aux"),
+    ];
     const SETTINGS: &'static [Declaration] = Settings::DECLARED;
 
     type Domain = Domain<Context>;
@@ -41,7 +46,7 @@ impl uct::transport::Component for Ib {
     fn open(source: &dyn Source) -> Result<Vec<Self::Domain>> {
         let contexts = Context::open_all(&Settings::read(source)?)?;
         let domain = |context: std::sync::Arc<Context>| {
-            let mut transports = Vec::new();
+            let mut transports = mlx5::transports(&context);
             if context.attr().max_srq > 0 {
                 transports.push(Transport::reliable::<RcQueues>("rc_verbs", &["RC_VERBS", "RC"]));
             }

@@ -14,6 +14,8 @@ use crate::linger;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The page has a source, the target of a put, and that of a get.
 const PART: usize = 1024;
+/// What each atomic finds.
+const BEFORE: u64 = 0x1122_3344_5566_77ff;
 
 pub fn run<I: Iface>(iface: &I, domain: &impl Domain) -> Result<()> {
     let pages = Pages::new(3 * PART)?;
@@ -30,6 +32,15 @@ pub fn run<I: Iface>(iface: &I, domain: &impl Domain) -> Result<()> {
         _ => error!(IO_ERROR, "its self-test failed: {}", error.cause()).with_remedy(
             "check the port with ibv_rc_pingpong, and UCX_IB_GID_INDEX; UCX_IB_SELF_TEST=n skips it",
         ),
+    })
+}
+
+/// Each operation and width, with values that carry, and that differ in every byte.
+fn atomics() -> impl Iterator<Item = Atomic> {
+    use AtomicOp::*;
+    [Add, Swap, CompareSwap, And, Or, Xor].into_iter().flat_map(|op| {
+        let atomic = |width| Atomic { op, width, operand: 0x0807_0605_f403_0201, expected: BEFORE };
+        [Width::Bits32, Width::Bits64].map(atomic)
     })
 }
 
@@ -135,13 +146,17 @@ impl<'a, I: Iface> Trial<'a, I> {
         self.complete("a read", |ep| ep.get(loan(2), place(1), key))?;
         expect("a read", content(2, PART)? == sent)?;
 
-        let add = Atomic { op: AtomicOp::Add, width: Width::Bits64, operand: 0x0102, expected: 0 };
-        if self.iface.attr().can_apply(&add) {
-            let (before, old) = (0x1122_3344_5566_77ff_u64, Some(loan(2).part(0..8)));
-            window.put(place(1), &before.to_ne_bytes())?;
-            self.complete("an atomic", |ep| ep.atomic(add, place(1), key, old))?;
-            let expected = [before, before + add.operand].map(u64::to_ne_bytes);
-            expect("an atomic", [content(2, 8)?, content(1, 8)?] == expected)?;
+        // Some adapters make each of these from a different pair of masks.
+        for atomic in atomics().filter(|atomic| self.iface.attr().can_apply(atomic)) {
+            let width = atomic.width.bytes();
+            (0..2).try_for_each(|part| window.put(place(part), &BEFORE.to_ne_bytes()))?;
+            let expected_old = window.apply(place(0), atomic)?.to_ne_bytes();
+            let what = format!("an atomic {:?} of {width} bytes", atomic.op);
+            self.complete(&what, |ep| {
+                ep.atomic(atomic, place(1), key, Some(loan(2).part(0..width)))
+            })?;
+            let is_right = content(2, width)? == expected_old[..width];
+            expect(&what, is_right && content(1, 16)? == content(0, 16)?)?;
         }
         Ok(())
     }

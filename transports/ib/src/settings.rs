@@ -76,6 +76,9 @@ ucs::settings! {
         pub background_tick: Duration = ("UD_ASYNC_TIMER_TICK", "100ms"),
         /// The most packets from one peer that a worker has not taken.
         pub max_window: Within<2, 32768> = ("UD_MAX_WINDOW", "1024"),
+        /// How the mlx5 transports post: "auto" writes small requests to the adapter (BlueFlame),
+        /// and "db" has it fetch all of them, which is slower unless such writes are not combined.
+        pub mmio: Mmio = ("IB_MMIO_MODE", "auto"),
     }
 }
 
@@ -169,6 +172,13 @@ ucs::choice! {
         Bytes1024 = "1024" | "1k",
         Bytes2048 = "2048" | "2k",
         Bytes4096 = "4096" | "4k",
+    }
+}
+
+ucs::choice! {
+    pub enum Mmio {
+        BlueFlame = "auto" | "bf_post" | "bf_post_mt",
+        Doorbell = "db",
     }
 }
 

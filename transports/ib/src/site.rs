@@ -9,7 +9,7 @@ use crate::buffers::Shape;
 use crate::fabric::Fabric;
 use crate::memlock::Scale;
 use crate::seam::{Device, Grid, Plan, Queues};
-use crate::settings::Settings;
+use crate::settings::{Mmio, Settings};
 
 /// One transport on one port.
 pub struct Site<D> {
@@ -46,6 +46,7 @@ impl<D: Device> Site<D> {
             key: ucs::random::u64(),
             loopback: self.fabric.loopback(),
             retries: self.settings.retries(self.device.info().limits.reads),
+            blue_flame: self.settings.mmio != Mmio::Doorbell,
         }
     }
 

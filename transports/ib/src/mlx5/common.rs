@@ -67,7 +67,7 @@ impl Common {
         let (sends, receives) = unsafe {
             (completion_queue(&attachments.sends)?, completion_queue(&attachments.receives)?)
         };
-        Ok(Self { sends, receives, maker: Maker::new(attachments), bell })
+        Ok(Self { sends, receives, maker: Maker::new(attachments, plan.blue_flame), bell })
     }
 
     pub fn context(&self) -> &Arc<Context> {

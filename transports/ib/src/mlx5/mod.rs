@@ -12,8 +12,21 @@ mod ring;
 mod tests;
 mod ud;
 
-pub use dc::DcQueues;
-pub use objects::is_supported;
-pub use rc::RcQueues;
 use rdma_sys::mlx5 as sys;
-pub use ud::UdQueues;
+
+use crate::Transport;
+use crate::seam::Device;
+use crate::verbs::Context;
+
+/// None, unless the adapter is of this family and its library is installed.
+pub fn transports(context: &Context) -> Vec<Transport<Context>> {
+    if let Err(why) = objects::check_support(context) {
+        log::debug!("{} has no mlx5 transports: {why}", context.info().name);
+        return Vec::new();
+    }
+    vec![
+        Transport::reliable::<rc::RcQueues>("rc_mlx5", &["RC_MLX5", "RC"]),
+        Transport::reliable::<dc::DcQueues>("dc_mlx5", &["DC_MLX5", "DC", "RC"]),
+        Transport::datagram::<ud::UdQueues>("ud_mlx5", &["UD_MLX5", "UD"]),
+    ]
+}

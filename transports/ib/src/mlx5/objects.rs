@@ -16,7 +16,7 @@ use crate::verbs::qp::{Attachments, Qp};
 use crate::verbs::sys::*;
 
 /// Says why the adapter's queues cannot be used directly.
-pub fn is_supported(context: &Context) -> Result<()> {
+pub fn check_support(context: &Context) -> Result<()> {
     // SAFETY: the context is open.
     if unsafe { !(Direct::get()?.mlx5dv_is_supported)((*context.raw()).device) } {
         bail!(NO_DEVICE, "it is not an mlx5 adapter");
@@ -125,10 +125,10 @@ pub struct Maker {
 }
 
 impl Maker {
-    pub fn new(attachments: Attachments) -> Self {
-        let domain = ThreadDomain::new(&attachments.context)
-            .inspect_err(|error| log::info!("going on without BlueFlame: {error}"))
-            .ok();
+    pub fn new(attachments: Attachments, blue_flame: bool) -> Self {
+        let domain = blue_flame.then(|| ThreadDomain::new(&attachments.context)).and_then(|made| {
+            made.inspect_err(|error| log::info!("going on without BlueFlame: {error}")).ok()
+        });
         Self { attachments, domain: domain.map(Arc::new), register: None }
     }
 

@@ -62,6 +62,8 @@ pub struct Plan {
     /// The way to this same port, for queues that need one before they have a peer.
     pub loopback: Path,
     pub retries: Retries,
+    /// Small posts may be written to the device, which then need not fetch them.
+    pub blue_flame: bool,
 }
 
 /// How a reliable queue persists, in the codes of the InfiniBand specification.
