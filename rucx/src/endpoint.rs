@@ -74,7 +74,7 @@ impl EndpointBuilder<'_> {
         self,
         make: impl FnOnce(&ucp::Worker, ucp::EndpointParams) -> Result<Rc<ucp::Endpoint>>,
     ) -> Result<Endpoint> {
-        let engine = make(self.worker.engine(), self.params)?;
+        let engine = make(&self.worker.engine(), self.params)?;
         Ok(Endpoint { engine, shared: Rc::clone(&self.worker.shared), closes_on_drop: true })
     }
 }
@@ -116,6 +116,7 @@ impl Endpoint {
 
     /// The transports and devices in use, with the one that carries messages first.
     pub fn transports(&self) -> Vec<&Resource> {
+        let _inside = self.shared.enter();
         self.engine.resources()
     }
 
@@ -141,12 +142,14 @@ impl Drop for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let _inside = self.shared.enter();
         self.engine.fmt(f)
     }
 }
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let _inside = self.shared.enter();
         f.debug_tuple("Endpoint").field(&self.engine.label()).finish()
     }
 }

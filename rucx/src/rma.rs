@@ -123,6 +123,7 @@ impl Endpoint {
     /// # Ok::<(), rucx::Error>(())
     /// ```
     pub fn unpack_key(&self, packed: &[u8]) -> Result<RemoteKey> {
+        let _inside = self.shared.enter();
         self.engine.unpack_guarded_key(packed).map(RemoteKey)
     }
 

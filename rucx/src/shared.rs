@@ -38,6 +38,21 @@ enum Life {
     Destroyed,
 }
 
+/// The engine's worker, which no visitor looks at meanwhile.
+pub(crate) struct Entered<'a> {
+    engine: &'a ucp::Worker,
+    _lock: ucp::Lock<'a>,
+}
+
+impl std::ops::Deref for Entered<'_> {
+    type Target = ucp::Worker;
+
+    #[inline(always)]
+    fn deref(&self) -> &ucp::Worker {
+        self.engine
+    }
+}
+
 pub(crate) struct Shared {
     pub(crate) engine: Rc<ucp::Worker>,
     /// The end of progress has a panic to resume, or a worker to destroy.
@@ -56,9 +71,14 @@ impl Shared {
         Rc::new(Self { engine, has_loose_ends, life, in_user_code, panic, waiters })
     }
 
+    #[inline(always)]
+    pub(crate) fn enter(&self) -> Entered<'_> {
+        Entered { engine: &self.engine, _lock: self.engine.lock() }
+    }
+
     #[inline]
     pub(crate) fn progress(&self) -> u32 {
-        let events = self.engine.progress();
+        let events = self.enter().progress();
         if self.has_loose_ends.get() {
             self.tie_loose_ends();
         }
@@ -107,7 +127,7 @@ impl Shared {
     }
 
     pub(crate) fn arm(&self) -> Result<bool> {
-        Ok(self.may_sleep() && self.engine.arm()?)
+        Ok(self.may_sleep() && self.enter().arm()?)
     }
 
     pub(crate) fn sleep(&self) -> Result<()> {

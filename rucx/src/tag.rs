@@ -68,7 +68,7 @@ impl Worker {
             self.origin(),
             buffer,
             #[inline(always)]
-            |sink, options| self.engine().tag_receive(tag, mask, sink, options),
+            |sink, options| self.shared.engine.tag_receive(tag, mask, sink, options),
         )
     }
 
@@ -81,7 +81,7 @@ impl Worker {
     ) -> Result<Option<TagInfo>> {
         let Selector { tag, mask } = selector.into();
         receive_now(self.origin(), room, |sink, options| {
-            self.engine().tag_receive(tag, mask, sink, options)
+            self.shared.engine.tag_receive(tag, mask, sink, options)
         })
     }
 

@@ -3,7 +3,7 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
 use crate::operation::Origin;
-use crate::shared::Shared;
+use crate::shared::{Entered, Shared};
 use crate::{Address, Context, Operation, Result};
 
 /// One thread's place in the network: it receives, and owns the endpoints that send.
@@ -74,7 +74,7 @@ impl Worker {
     /// For an event loop: becomes readable, after [`Self::arm`], when progress has something to
     /// do. Needs [`Features::WAKEUP`](crate::Features::WAKEUP).
     pub fn event_fd(&self) -> Result<BorrowedFd<'_>> {
-        self.engine().event_fd()
+        self.shared.engine.event_fd()
     }
 
     /// Prepares for one sleep on [`Self::event_fd`]. False means: do not, call progress first.
@@ -95,8 +95,8 @@ impl Worker {
     }
 
     #[inline]
-    pub(crate) fn engine(&self) -> &ucp::Worker {
-        &self.shared.engine
+    pub(crate) fn engine(&self) -> Entered<'_> {
+        self.shared.enter()
     }
 
     #[inline]

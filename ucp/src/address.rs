@@ -6,6 +6,8 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::wire;
 
+const MAX_NAME: usize = 48;
+
 /// A transport's address or a domain's key, under its name.
 pub(crate) struct Entry<'a> {
     pub(crate) name: &'a str,
@@ -42,6 +44,8 @@ pub struct Address {
     worker_id: u64,
     /// The worker's `UCX_MAX_UNEXPECTED`, which its senders keep to.
     limit: usize,
+    /// The start of the worker's name, for people.
+    name: Box<str>,
     entries: Box<[u8]>,
 }
 
@@ -53,11 +57,19 @@ impl Address {
     pub(crate) fn new<'a>(worker_id: u64, entries: impl Iterator<Item = Entry<'a>>) -> Self {
         let mut list = Vec::new();
         entries.for_each(|entry| entry.emit(&mut list));
-        Self { worker_id, limit: usize::MAX, entries: list.into() }
+        Self { worker_id, limit: usize::MAX, name: Box::default(), entries: list.into() }
     }
 
     pub(crate) fn with_limit(self, limit: usize) -> Self {
         Self { limit, ..self }
+    }
+
+    pub(crate) fn with_name(self, name: &str) -> Self {
+        Self { name: name[..name.floor_char_boundary(MAX_NAME)].into(), ..self }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
     }
 
     #[inline]
@@ -66,14 +78,24 @@ impl Address {
     }
 
     pub fn parse(packed: &[u8]) -> Result<Self> {
-        let ([worker_id, limit], entries) =
-            <[u64; 2]>::read_from_prefix(Self::FORMAT.open(packed)?)
-                .map_err(|_| error!(INVALID_PARAM, "the worker address names no worker"))?;
-        Ok(Self { worker_id, limit: limit as usize, entries: entries.into() })
+        let nameless = || error!(INVALID_PARAM, "the worker address names no worker");
+        let ([worker_id, limit], rest) =
+            <[u64; 2]>::read_from_prefix(Self::FORMAT.open(packed)?).map_err(|_| nameless())?;
+        let (name, entries) = (rest.split_first())
+            .and_then(|(length, rest)| rest.split_at_checked((*length).into()))
+            .ok_or_else(nameless)?;
+        let address = Self {
+            worker_id,
+            limit: limit as usize,
+            name: Box::default(),
+            entries: entries.into(),
+        };
+        Ok(address.with_name(&String::from_utf8_lossy(name)))
     }
 
     pub fn pack(&self) -> Result<Vec<u8>> {
-        Self::FORMAT.seal(&[[self.worker_id, self.limit as u64].as_bytes(), &self.entries].concat())
+        let (words, name) = ([self.worker_id, self.limit as u64], self.name.as_bytes());
+        Self::FORMAT.seal(&[words.as_bytes(), &[name.len() as u8], name, &self.entries].concat())
     }
 
     pub fn worker_id(&self) -> u64 {

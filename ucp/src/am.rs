@@ -26,6 +26,17 @@ pub enum AmData<'a> {
     Offered(AmOffer),
 }
 
+impl AmData<'_> {
+    #[inline]
+    fn length(&self) -> usize {
+        match self {
+            Self::Lent(bytes) => bytes.len(),
+            Self::Owned(bytes) => bytes.len(),
+            Self::Offered(offer) => offer.length(),
+        }
+    }
+}
+
 /// The data of a rendezvous message. Dropping it completes the send without moving the data.
 pub struct AmOffer {
     offered: Option<Offered>,
@@ -63,13 +74,22 @@ impl AmOffer {
 
     /// Completes the send with `status`.
     pub fn decline(mut self, status: Status) {
-        self.offered.take().into_iter().for_each(|offered| offered.decline(status));
+        self.give_up(status);
+    }
+
+    /// An offer may be dropped outside any call into its worker.
+    fn give_up(&mut self, status: Status) {
+        if let Some(offered) = self.offered.take() {
+            let worker = offered.worker().share();
+            let _lock = worker.lock();
+            offered.decline(status);
+        }
     }
 }
 
 impl Drop for AmOffer {
     fn drop(&mut self) {
-        self.offered.take().into_iter().for_each(|offered| offered.decline(Status::OK));
+        self.give_up(Status::OK);
     }
 }
 
@@ -136,6 +156,7 @@ impl Worker {
                 head.id
             );
         };
+        self.counters.active.count(data.length());
         let reply = from.filter(|_| head.reply != 0).inspect(|from| from.hold());
         handler(AmMessage { header, data, reply });
     }

@@ -4,7 +4,7 @@
 //!
 //! - **Threads.** A [`Context`], [`Memory`] and [`RemoteKey`] may be used from any thread. A
 //!   [`Worker`] and all that belongs to it, `Rc` counts included, is used by one thread at a time:
-//!   a face that shares one holds [`Worker::lock`] across each call.
+//!   a face holds [`Worker::lock`] across each call, which also keeps out those who [`inspect`] it.
 //! - **Buffers.** A [`Source`] or [`Sink`] is made with a promise that its memory outlives the
 //!   operation. After that promise, the engine is safe code.
 //! - **Clean-up.** A worker and its endpoints refer to each other until [`Worker::destroy`].
@@ -21,6 +21,7 @@ mod context;
 mod device;
 mod endpoint;
 mod info;
+pub mod inspect;
 mod link;
 mod memory;
 mod protocol;
@@ -46,4 +47,4 @@ pub use request::{
 pub use tag::MessageHandle;
 pub use ucs::MemoryType;
 pub use uct::{Atomic, AtomicOp, Sent, Width};
-pub use worker::{Lock, Worker, WorkerParams};
+pub use worker::{Entry, Lock, Worker, WorkerParams};

@@ -9,7 +9,9 @@ use ucs::{Lent, Result, Status};
 use uct::{Pending, Sent};
 use zerocopy::IntoBytes;
 
-use crate::protocol::{Fragments, Protocol, Work};
+use crate::inspect::Way;
+use crate::inspect::report::Waiting;
+use crate::protocol::{Fragments, Protocol, ROOM, Work};
 use crate::request::Request;
 use crate::wire::{self, Frame, Head};
 use crate::{
@@ -73,7 +75,7 @@ impl Endpoint {
             Sent::Queued => self.wait_until_left(options),
             Sent::Full if options.immediacy == Immediacy::Required => Ok(Started::NOT_NOW),
             Sent::Full => self.worker().start(options, |request| {
-                self.count_sent(source.length());
+                self.tallies.count(Way::Stream, source.length());
                 request.set_ticket(self.key().to_bits());
                 self.submit(StreamSend { fragments: Fragments::new(source), request });
             }),
@@ -92,7 +94,7 @@ impl Endpoint {
                     ucs::copy::bytes(room, bytes);
                     room.len()
                 });
-            self.counted(sent, bytes.len())
+            self.counted(sent, Way::Buffered, bytes.len())
         })
     }
 
@@ -196,6 +198,14 @@ impl Endpoint {
         Ok(())
     }
 
+    pub(crate) fn list_stream_receives(&self, list: &mut dyn FnMut(Waiting)) {
+        self.stream.receives.for_each(|receive| {
+            list(
+                Waiting::new("stream receive", "the peer to send").of_length(receive.sink.length()),
+            );
+        });
+    }
+
     pub(crate) fn has_unread_stream(&self) -> bool {
         self.stream.unread.with(|unread| !unread.is_empty())
     }
@@ -241,6 +251,7 @@ impl Worker {
         if from.stream.is_broken.get() {
             return;
         }
+        self.counters.streamed.count(bytes.len());
         from.feed_receives(&mut bytes);
         if !bytes.is_empty()
             && let Err(error) = from.keep_unread(bytes)
@@ -282,6 +293,10 @@ impl StreamSend {
 }
 
 impl Protocol for StreamSend {
+    fn describe(&self) -> Option<Waiting> {
+        Some(Waiting::new("stream send", ROOM).of_length(self.fragments.length()))
+    }
+
     fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
         let (_, Some(status)) = self.send_up_to(endpoint, usize::MAX) else {
             return Some(self.into());

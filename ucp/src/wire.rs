@@ -175,19 +175,19 @@ impl Subject {
 
     #[inline]
     pub(crate) fn is_tag(self) -> bool {
-        self.id == Tag::ID.into()
+        self.id == u64::from(Tag::ID)
     }
 
     /// The id to send a whole message with, unless the receiver must learn who sent it.
     #[inline]
     pub(crate) fn anonymous_id(self) -> Option<u8> {
         let am: Am = zerocopy::transmute!(self.word);
-        (self.id == Tag::ID.into() || am.reply == 0).then_some(self.id as u8)
+        (self.is_tag() || am.reply == 0).then_some(self.id as u8)
     }
 
     /// Takes an active message's header off the tail.
     pub(crate) fn split(self, tail: &[u8]) -> Result<(Addressee<'_>, &[u8])> {
-        if self.id == Tag::ID.into() {
+        if self.is_tag() {
             return Ok((Addressee::Tag(self.word), tail));
         }
         let am: Am = zerocopy::transmute!(self.word);

@@ -69,6 +69,11 @@ impl<T> Pending<T> {
         })
     }
 
+    /// Shows what waits, oldest first, to a closure that runs no user code.
+    pub fn for_each(&self, look: impl FnMut(&T)) {
+        self.waiting.with(|waiting| waiting.iter().for_each(look));
+    }
+
     /// Takes out everything that waits, oldest first.
     pub fn purge(&self) -> VecDeque<T> {
         self.waiting.with(std::mem::take)

@@ -190,7 +190,7 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
     unsafe {
         // The commonest call, kept apart so that its buffer stays in registers.
         if let Some((worker, call)) = handle::if_given(worker).zip(Call::if_given(param))
-            && !worker.is_shared()
+            && let Some(_inside) = worker.try_enter()
             && worker.only_posts()
             && let Some(bytes) = call.plain(worker, buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
         {

@@ -35,6 +35,7 @@ fn at_once(
 ) -> Result<Option<TagInfo>> {
     let mut options = Options::default();
     options.immediacy = Immediacy::Required;
+    let _inside = origin.shared.enter();
     match start(&options)? {
         Started::Done(outcome) if outcome.status == Status::NO_RESOURCE => Ok(None),
         Started::Done(outcome) => origin.explain(outcome).map(Some),

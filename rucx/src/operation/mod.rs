@@ -135,7 +135,7 @@ impl<K: Kind> Operation<K> {
         held: K,
         start: impl FnOnce(&mut K, &Options) -> Result<Started>,
     ) -> Self {
-        let mut held = MaybeUninit::new(held);
+        let (mut held, _inside) = (MaybeUninit::new(held), origin.shared.enter());
         // SAFETY: it was just written.
         let state = match start(unsafe { held.assume_init_mut() }, &Options::default()) {
             // SAFETY: the engine has just made the request, for this worker.

@@ -107,7 +107,7 @@ impl Request {
     pub(super) fn cancel(&self) {
         if !self.is_over() {
             // SAFETY: the handle is valid.
-            unsafe { self.handle.worker().cancel(self.handle) };
+            unsafe { self.shared.enter().cancel(self.handle) };
         }
     }
 
@@ -115,7 +115,7 @@ impl Request {
     pub(super) fn abandon(self, held: impl Any) {
         if !self.is_over() {
             // SAFETY: the handle is valid.
-            unsafe { self.handle.worker().cancel_receive(self.handle) };
+            unsafe { self.shared.enter().cancel_receive(self.handle) };
         }
         if !self.is_over() {
             self.notify(Waiter::Orphan(Box::new(held)));

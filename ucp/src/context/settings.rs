@@ -43,6 +43,9 @@ ucs::settings! {
         /// a CPU's. cpu: the CPU, which needs this worker's progress for peers on other hosts, unless
         /// the device's are. device: the first RDMA device, for every peer and only those that it can.
         pub atomic_mode: AtomicMode = ("ATOMIC_MODE", "guess"),
+        /// Whether this process answers `ucx_info --pid`, for its own user and root. It takes one
+        /// descriptor.
+        pub inspectable: bool = ("VFS_ENABLE", "y"),
         /// The connection managers for socket addresses: rdmacm, tcp, or * for all. A listener
         /// serves each, and a client tries them in this order.
         pub sockaddr_tls_priority: String = ("SOCKADDR_TLS_PRIORITY", "rdmacm,tcp,sockcm"),

@@ -11,6 +11,7 @@ use uct::{Capabilities, ConnectParams, Domain, Loan, Sent};
 use super::Endpoint;
 use crate::Address;
 use crate::address::Entry;
+use crate::inspect::Way;
 use crate::link::{Link, Seat};
 use crate::memory::Pinned;
 use crate::protocol::Plan;
@@ -222,6 +223,7 @@ impl Endpoint {
     }
 
     fn take_next_lane(&self, error: &Error) {
+        self.worker.counters.fall_back("the next transport in place of one that failed", error);
         self.reject_lane(error);
         match self.open_lane() {
             Ok(()) => _ = self.advance(),
@@ -292,13 +294,13 @@ impl Endpoint {
             return Sent::Full;
         }
         // An open gate means that the lane has been used.
-        self.counted(self.on_lane(|ep| ep.send_short(id, word, payload)), payload.len())
+        self.counted(self.on_lane(|ep| ep.send_short(id, word, payload)), Way::Short, payload.len())
     }
 
     #[inline(always)]
-    pub(crate) fn counted(&self, sent: Sent, length: usize) -> Sent {
+    pub(crate) fn counted(&self, sent: Sent, way: Way, length: usize) -> Sent {
         if sent != Sent::Full {
-            self.count_sent(length);
+            self.tallies.count(way, length);
         }
         sent
     }

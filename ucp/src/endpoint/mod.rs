@@ -26,6 +26,7 @@ use self::lanes::Lanes;
 use self::outbox::Outbox;
 use self::rails::Rails;
 use crate::connection::Line;
+use crate::inspect::Tallies;
 use crate::protocol::{Allowance, Assembly, OnNeed, PeerPool};
 use crate::rma::RmaState;
 use crate::stream::StreamState;
@@ -48,7 +49,7 @@ pub struct EndpointParams {
 pub struct Endpoint {
     lanes: Lanes,
     worker: Rc<Worker>,
-    sent_bytes: Cell<u64>,
+    pub(crate) tallies: Tallies,
     names: Names,
     this: Weak<Self>,
     /// Its place in the worker's table, and its cookie in transports' events.
@@ -71,6 +72,7 @@ pub struct Endpoint {
     pub(crate) rma: RmaState,
     pub(crate) stream: StreamState,
     pub(crate) line: OnceCell<Box<Line>>,
+    has_logged_traffic: Cell<bool>,
     user_data: Cell<usize>,
     label: Lent<Option<String>>,
 }
@@ -124,7 +126,7 @@ impl Worker {
         let endpoint = Rc::new_cyclic(|this| Endpoint {
             lanes: Lanes::default(),
             worker: self.share(),
-            sent_bytes: Cell::new(0),
+            tallies: Tallies::default(),
             names,
             this: this.clone(),
             key: self.endpoints.with(|endpoints| endpoints.insert(this.clone())),
@@ -142,6 +144,7 @@ impl Worker {
             rma: RmaState::default(),
             stream: StreamState::default(),
             line: OnceCell::new(),
+            has_logged_traffic: Cell::new(false),
             user_data: Cell::new(0),
             label: Lent::default(),
         });
@@ -222,9 +225,8 @@ impl Endpoint {
         self.held.get()
     }
 
-    #[inline]
-    pub(crate) fn count_sent(&self, bytes: usize) {
-        self.sent_bytes.set(self.sent_bytes.get().wrapping_add(bytes as u64));
+    pub(crate) fn peer_address(&self) -> Option<&Address> {
+        self.peer.get()
     }
 
     fn hand_to_user(&self, params: EndpointParams) {
@@ -266,7 +268,8 @@ impl Endpoint {
 
     fn log_traffic(&self) {
         if let (bytes @ 1.., Some(peer), Some(port)) =
-            (self.sent_bytes.take(), self.peer_id(), self.port())
+            (self.tallies.sent_bytes(), self.peer_id(), self.port())
+            && !self.has_logged_traffic.replace(true)
         {
             let resource = self.worker.port(port).iface.resource();
             log::info!("endpoint to {peer:016x} over {resource} sent {bytes} bytes");
@@ -277,6 +280,7 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.log_traffic();
+        self.worker.counters.retired.add(&self.tallies);
         self.worker.endpoints.with(|endpoints| endpoints.remove(self.key));
         self.worker.forget_unsettled(self.key);
     }

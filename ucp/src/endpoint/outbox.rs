@@ -8,6 +8,7 @@ use uct::{Pending, Sent};
 
 use super::Endpoint;
 use crate::device::Fragment;
+use crate::inspect::report::Waiting;
 use crate::link::Letter;
 use crate::protocol::{Protocol, Scheme, Work};
 use crate::request::{Request, Share};
@@ -177,6 +178,24 @@ impl Endpoint {
         if waits && !self.outbox.scheduled.replace(true) {
             self.worker.schedule(self.share());
         }
+    }
+
+    /// Of answers, the user's operations, data asked for, and waits for the lane.
+    pub(crate) fn queue_depths(&self) -> [usize; 4] {
+        let Outbox { notices, ordered, replies, leaving, .. } = &self.outbox;
+        [notices.len(), ordered.len(), replies.len(), leaving.with(|leaving| leaving.len())]
+    }
+
+    pub(crate) fn list_queued(&self, list: &mut dyn FnMut(Waiting)) {
+        self.outbox.ordered.for_each(|work| work.describe().into_iter().for_each(&mut *list));
+        self.outbox.leaving.with(|leaving| {
+            let users = leaving
+                .iter()
+                .filter(|one| matches!(one, Leaving::Request(..) | Leaving::Flush(_)));
+            users.for_each(|_| {
+                list(Waiting::new("send or flush", "the transport to take the last bytes"))
+            });
+        });
     }
 
     /// Whether all that the user has sent has left.

@@ -65,6 +65,7 @@ impl Endpoint {
     pub(crate) fn copy_failed(&self, error: &Error) {
         if error.status() != Status::INVALID_PARAM {
             log::info!("endpoint {} stops making direct copies: {error}", self.label());
+            self.worker.counters.fall_back("messages in place of direct copies", error);
             if let Some(Some(lane)) = self.rails.copy.with(|copy| copy.replace(None)) {
                 self.pass_over(lane.port, error);
             }

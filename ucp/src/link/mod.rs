@@ -82,8 +82,8 @@ impl Links {
         !self.busy.is_empty()
     }
 
-    pub(crate) fn have_transfers(&self) -> bool {
-        self.transfers.with(|transfers| !transfers.is_empty())
+    pub(crate) fn transfer_count(&self) -> usize {
+        self.transfers.with(|transfers| transfers.len())
     }
 
     /// Returns how much it finished.
@@ -209,6 +209,7 @@ impl Link {
     pub(crate) fn shun(&self, error: &Error) {
         if error.status() != Status::INVALID_PARAM && !self.shunned.replace(true) {
             log::info!("{self} stops making transfers: {error}");
+            self.worker.counters.fall_back("messages in place of a device's transfers", error);
         }
     }
 

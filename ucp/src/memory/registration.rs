@@ -50,28 +50,37 @@ fn window(start: usize, length: usize) -> Window {
 }
 
 impl Context {
-    fn pin(&self, domain: usize, loan: &Loan) -> Result<Held<Region>> {
+    fn pin(&self, domain: usize, loan: &Loan, missed: &mut bool) -> Result<Held<Region>> {
         let memory = loan.memory();
         let cache = self.caches[domain][memory as usize].get_or_init(|| {
             let cache = ucm::registration_cache(&self.config, memory);
             cache.expect("its settings were read when the context was made")
         });
         cache.get(loan.address()..loan.address() + loan.length(), |range| {
+            *missed = true;
             self.domains()[domain].register_as(&window(range.start, range.len()), memory)
         })
     }
 }
 
-/// The caller goes on with a protocol that copies.
-fn or_log<T>(registered: Result<T>) -> Option<T> {
-    registered.inspect_err(|error| log::debug!("{error}")).ok()
-}
-
 impl Worker {
     /// Registers the memory of `loan` with the port's domain.
     pub(crate) fn pin(&self, port: &Port, loan: &Loan) -> Option<Pinned> {
-        let can = port.iface.domain().attr().registers.has(loan.memory()) && loan.length() > 0;
-        or_log(can.then(|| self.context().pin(port.domain, loan))?).map(Pinned)
+        (port.iface.domain().attr().registers.has(loan.memory()) && loan.length() > 0)
+            .then_some(())?;
+        let mut missed = false;
+        let pinned = self.context().pin(port.domain, loan, &mut missed);
+        if missed { &self.counters.cache_misses } else { &self.counters.cache_hits }.add(1);
+        self.or_copy(pinned).map(Pinned)
+    }
+
+    /// After an error the caller goes on with a protocol that copies.
+    fn or_copy<T>(&self, registered: Result<T>) -> Option<T> {
+        let note = |error: &ucs::Error| {
+            log::debug!("{error}");
+            self.counters.fall_back("copies in place of a registration", error);
+        };
+        registered.inspect_err(note).ok()
     }
 
     /// Lets a peer reach `loan` through the port.
@@ -81,6 +90,6 @@ impl Worker {
             return self.pin(port, &loan).map(Registration::Kept);
         }
         let window = window(loan.address(), loan.length());
-        or_log(domain.register_as(&window, loan.memory())).map(Registration::Fresh)
+        self.or_copy(domain.register_as(&window, loan.memory())).map(Registration::Fresh)
     }
 }

@@ -6,6 +6,7 @@ use ucs::growth::Room;
 use ucs::{Key, Result, Status};
 
 use super::Landing;
+use crate::inspect::report::Waiting;
 use crate::wire;
 use crate::{Bytes, Endpoint, Worker};
 
@@ -112,6 +113,14 @@ impl Endpoint {
 
     fn continue_into(&self, landing: Landing) {
         if landing.is_whole() { landing.complete() } else { self.assemble_into(landing) }
+    }
+
+    pub(crate) fn list_assembly(&self, list: &mut dyn FnMut(Waiting)) {
+        let assembly = self.assembly.take();
+        if let Assembly::Matched(landing) = &assembly {
+            list(landing.describe("the rest of its fragments"));
+        }
+        self.assembly.set(assembly);
     }
 
     /// Gives up the open message, and says whether there was one.

@@ -5,6 +5,7 @@ use ucs::Status;
 
 use super::message::Message;
 use super::{Fragments, Protocol, Step, Work};
+use crate::inspect::report::Waiting;
 use crate::request::Request;
 use crate::wire::{self, Frame, Subject};
 use crate::{Bytes, Endpoint, RequestHandle};
@@ -27,6 +28,10 @@ impl Eager {
 }
 
 impl Protocol for Eager {
+    fn describe(&self) -> Option<Waiting> {
+        Some(Waiting::send(self.subject, self.fragments.length(), super::ROOM))
+    }
+
     fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
         let (from, length, subject) =
             (endpoint.name(), self.fragments.length() as u64, self.subject);

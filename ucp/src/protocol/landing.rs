@@ -7,6 +7,7 @@ use ucs::{Key, Status};
 use super::fragments::GRAIN;
 use super::rendezvous::Rendezvous;
 use super::spool::Spool;
+use crate::inspect::report::Waiting;
 use crate::request::Request;
 use crate::{Endpoint, Outcome, Sink, TagInfo, Worker};
 
@@ -60,6 +61,11 @@ impl Landing {
     pub(crate) fn want_only_what_fits(&mut self) -> usize {
         self.end = self.end.min(self.sink.length());
         self.end
+    }
+
+    pub(crate) fn describe(&self, waits_for: &str) -> Waiting {
+        let TagInfo { sender_tag, length } = self.outcome.info;
+        Waiting::new("matched receive", waits_for).with_tag(sender_tag).of_length(length)
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -205,6 +211,15 @@ pub(crate) struct Receive {
 }
 
 impl Receive {
+    pub(crate) fn describe(&self) -> Waiting {
+        let waits_for = "the peer to call progress and send the data";
+        match self.rendezvous {
+            Some(_) => self.landing.describe(waits_for),
+            None => Waiting::new("get or atomic", waits_for).of_length(self.landing.end),
+        }
+        .with_peer_of(&self.endpoint)
+    }
+
     pub(crate) fn finish(self) {
         match self.rendezvous {
             Some(rendezvous) => rendezvous.finish(&self.endpoint, self.landing),

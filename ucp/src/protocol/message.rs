@@ -8,6 +8,8 @@ use zerocopy::IntoBytes;
 use super::eager::Eager;
 use super::{Plan, Protocol, Scheme, Work, rendezvous};
 use crate::endpoint::Gate;
+use crate::inspect::Way;
+use crate::inspect::report::Waiting;
 use crate::request::Request;
 use crate::wire::{self, Subject};
 use crate::{Bytes, Endpoint, Immediacy, Options, Outcome, Source, Started};
@@ -107,7 +109,7 @@ impl Endpoint {
                     None => send(),
                     Some(limit) => self.send_tagged_within(limit, bytes.len(), &send),
                 };
-                self.counted(sent, bytes.len())
+                self.counted(sent, Way::Buffered, bytes.len())
             }
             _ => Sent::Full,
         }
@@ -135,7 +137,7 @@ impl Endpoint {
             );
         }
         let header = (!header.is_empty()).then(|| self.worker().copy_of(header)).transpose()?;
-        self.count_sent(source.length());
+
         self.worker().start(options, |request| {
             request.set_ticket(self.key().to_bits());
             self.submit(Message { subject, header, source, delivery, request });
@@ -186,6 +188,7 @@ impl Message {
         if sent == Sent::Full {
             return Some(self.into());
         }
+        endpoint.tallies.count(Way::Buffered, packed);
         let status = if packed == self.source.length() {
             Status::OK
         } else {
@@ -198,6 +201,10 @@ impl Message {
 }
 
 impl Protocol for Message {
+    fn describe(&self) -> Option<Waiting> {
+        Some(Waiting::send(self.subject, self.source.length(), super::ROOM))
+    }
+
     fn advance(self, endpoint: &Endpoint) -> Option<Work> {
         let Some(plan) = endpoint.plan() else { return Some(self.into()) };
         match self.choose(plan) {
@@ -205,7 +212,11 @@ impl Protocol for Message {
             Scheme::Short | Scheme::Packed if self.fits_one_message(plan) => {
                 self.send_whole(endpoint)
             }
-            _ => Eager::new(self).advance(endpoint),
+            scheme => {
+                let way = if scheme == Scheme::Zcopy { Way::Zcopy } else { Way::Fragmented };
+                endpoint.tallies.count(way, self.source.length());
+                Eager::new(self).advance(endpoint)
+            }
         }
     }
 

@@ -26,6 +26,7 @@ pub(crate) use select::{Plan, Scheme, Thresholds};
 use ucs::Status;
 
 use crate::Endpoint;
+use crate::inspect::report::Waiting;
 
 pub(crate) trait Protocol: Into<Work> {
     /// Does what the lane has room for. Returns what is left, which stays first in its queue.
@@ -33,7 +34,15 @@ pub(crate) trait Protocol: Into<Work> {
 
     /// Completes whatever the user is waiting for with `status`.
     fn abort(self, status: Status);
+
+    /// `None` for what is no operation of the user's.
+    fn describe(&self) -> Option<Waiting> {
+        None
+    }
 }
+
+/// What queued work waits for.
+pub(crate) const ROOM: &str = "room at the peer, which has to call progress or post receives";
 
 macro_rules! work {
     ($($kind:ident($state:ty),)*) => {
@@ -58,6 +67,12 @@ macro_rules! work {
             fn abort(self, status: Status) {
                 match self {
                     $(Self::$kind(state) => state.abort(status),)*
+                }
+            }
+
+            fn describe(&self) -> Option<Waiting> {
+                match self {
+                    $(Self::$kind(state) => state.describe(),)*
                 }
             }
         }

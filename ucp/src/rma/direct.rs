@@ -8,6 +8,7 @@ use uct::{Atomic, Sent};
 
 use super::Barrier;
 use crate::endpoint::RailList;
+use crate::inspect::Way;
 use crate::link::{Access, Action, Link, Then};
 use crate::protocol::{Protocol, Work};
 use crate::request::Request;
@@ -46,7 +47,6 @@ impl Direct {
 }
 
 /// The buffer that an access uses until it ends.
-#[expect(dead_code, reason = "only held")]
 pub(super) enum Buffer {
     Source(Source),
     Sink(Option<Sink>),
@@ -183,6 +183,12 @@ impl Endpoint {
             return Ok(Started::NOT_NOW);
         }
         self.rma.direct.last_epoch.set(self.worker().epoch.get());
+        match &buffer {
+            Buffer::Source(source) => self.tallies.count(Way::PutByDevice, source.length()),
+            Buffer::Sink(sink) => {
+                self.tallies.count(Way::ReadByDevice, sink.as_ref().map_or(0, Sink::length))
+            }
+        }
         let serial = self.begin_transfer([&rail].into_iter());
         if sent == Sent::Done {
             drop(buffer);

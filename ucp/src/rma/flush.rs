@@ -8,6 +8,7 @@ use std::sync::atomic::{Ordering, fence};
 use ucs::{Key, Result, Status};
 use uct::Sent;
 
+use crate::inspect::report::Waiting;
 use crate::protocol::{Protocol, Work};
 use crate::request::Share;
 use crate::wire::{self, Frame};
@@ -34,6 +35,10 @@ impl Barrier {
 }
 
 impl Protocol for Barrier {
+    fn describe(&self) -> Option<Waiting> {
+        self.flush.as_ref().map(|_| Waiting::new("flush", "the operations before it"))
+    }
+
     fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
         let rma = &endpoint.rma;
         let transfers = *self.transfers.get_or_insert_with(|| endpoint.flush_rails());

@@ -60,6 +60,10 @@ impl RmaState {
             || self.reads_queued.get() | self.reads_sent.get() != 0
     }
 
+    pub(crate) fn is_flushing(&self) -> bool {
+        self.probes.with(|probes| probes.iter().any(|(_, flush)| flush.is_some()))
+    }
+
     pub(crate) fn read_answered(&self) {
         self.reads_sent.update(|reads| reads - 1);
     }

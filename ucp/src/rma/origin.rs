@@ -6,8 +6,10 @@ use zerocopy::IntoBytes;
 
 use super::Barrier;
 use super::direct::Buffer;
+use crate::inspect::Way;
+use crate::inspect::report::Waiting;
 use crate::link::Action;
-use crate::protocol::{Fragments, Landing, Protocol, Receive, Work};
+use crate::protocol::{Fragments, Landing, Protocol, ROOM, Receive, Work};
 use crate::request::Request;
 use crate::wire::{self, Frame, Head};
 use crate::{
@@ -32,7 +34,7 @@ impl Endpoint {
             && self.may_overtake()
         {
             window.put(address, bytes)?;
-            self.count_sent(bytes.len());
+            self.tallies.count(Way::PutMapped, bytes.len());
             return self.worker().finished(options, Outcome::OK);
         }
         self.put_unmapped(source, address, key, options)
@@ -51,13 +53,12 @@ impl Endpoint {
         if bytes.is_some_and(|bytes| {
             self.copy_directly(key, length, |ep, key| ep.write(bytes, address, key))
         }) {
-            self.count_sent(length);
+            self.tallies.count(Way::PutCopied, length);
             return self.worker().finished(options, Outcome::OK);
         }
         if let Some(access) =
             source.loan().and_then(|from| self.begin_over(Action::Put(from), address, key))
         {
-            self.count_sent(length);
             return self.conclude_over(access, Buffer::Source(source), options);
         }
         self.order_after_fence();
@@ -91,6 +92,7 @@ impl Endpoint {
             && self.may_overtake()
         {
             window.get(address, room)?;
+            self.tallies.count(Way::ReadMapped, room.len());
             return self.worker().finished(options, Outcome::OK);
         }
         self.get_unmapped(sink, address, key, options)
@@ -109,6 +111,7 @@ impl Endpoint {
         if sink.as_bytes().is_some_and(|room| {
             self.copy_directly(key, length, |ep, key| ep.read(room, address, key))
         }) {
+            self.tallies.count(Way::GetCopied, length);
             return self.worker().finished(options, Outcome::OK);
         }
         if options.immediacy != Immediacy::Required
@@ -147,6 +150,7 @@ impl Endpoint {
             return self.atomic_unmapped(atomic, address, key, result, options);
         };
         let old = window.apply(address, atomic)?;
+        self.tallies.count(Way::ReadMapped, atomic.width.bytes());
         let status = result
             .map_or(Status::OK, |mut result| result.write(0, value_bytes(&old, atomic.width)));
         self.worker().finished(options, Outcome::of(status))
@@ -239,7 +243,7 @@ impl Endpoint {
         }
         self.rma.writes.update(|writes| writes + 1);
         self.mark_unsettled();
-        self.count_sent(length);
+        self.tallies.count(Way::WriteEmulated, length);
         match sent {
             Sent::Done => self.worker().finished(options, Outcome::OK),
             Sent::Queued => self.wait_until_left(options),
@@ -253,6 +257,7 @@ impl Endpoint {
         }
         self.order_after_fence();
         self.worker().start(options, |request| {
+            self.tallies.count(Way::ReadEmulated, sink.length());
             self.rma.reads_queued.update(|reads| reads + 1);
             self.submit(Ask::Read(question, sink, request));
         })
@@ -271,6 +276,10 @@ pub(crate) struct Put {
 }
 
 impl Protocol for Put {
+    fn describe(&self) -> Option<Waiting> {
+        Some(Waiting::new("put", ROOM).of_length(self.fragments.length()))
+    }
+
     fn advance(mut self, endpoint: &Endpoint) -> Option<Work> {
         let first = self.head;
         let head = |later: Option<usize>| {
@@ -302,6 +311,10 @@ pub(crate) enum Ask {
 }
 
 impl Protocol for Ask {
+    fn describe(&self) -> Option<Waiting> {
+        Some(Waiting::new("get or atomic", ROOM))
+    }
+
     fn advance(self, endpoint: &Endpoint) -> Option<Work> {
         let receives = &endpoint.worker().receives;
         let receive = receives.with(|receives| receives.vacant_key()).to_bits();

@@ -10,6 +10,7 @@ use crate::{Endpoint, Outcome, Sink, TagInfo, Worker, wire};
 impl Worker {
     #[inline(always)]
     pub(crate) fn on_tagged(&self, tag: u64, payload: &[u8]) {
+        self.counters.tagged.count(payload.len());
         // A plain buffer runs no user code, so it is filled where it is queued.
         let filled = self.matching.with(
             #[inline(always)]
@@ -77,12 +78,14 @@ impl Worker {
     }
 
     fn take_posted(&self, sender_tag: u64, length: usize) -> Option<Landing> {
+        self.counters.tagged.count(length);
         let (sink, request) = self.matching.with(|matching| matching.posted.take(sender_tag))?;
         Some(Landing::new(sink, request, TagInfo { sender_tag, length }))
     }
 
     #[inline(always)]
     fn admit(&self, tag: u64) -> bool {
+        self.counters.unexpected.add(1);
         match self.backlog(|backlog| backlog.admit(tag)) {
             Ok(()) => return true,
             Err(Some(error)) => self.complain(error),

@@ -6,6 +6,7 @@ use ucs::{Error, Key, Result, Slab, Status};
 use super::gap::Gap;
 use super::queue::{Place, Queue};
 use super::unexpected::Unexpected;
+use crate::inspect::report::Waiting;
 use crate::protocol::Offered;
 use crate::{Bytes, TagInfo};
 
@@ -104,6 +105,25 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
+    pub(super) fn len(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn list(&self) -> impl Iterator<Item = Waiting> {
+        self.queue.iter().map(|(tag, held)| {
+            let waiting = Waiting::new("unexpected message", "a receive")
+                .with_tag(*tag)
+                .of_length(held.length());
+            let offered = match held {
+                Held::Offered { offer, .. } => self.offers.get(*offer),
+                _ => None,
+            };
+            offered
+                .into_iter()
+                .fold(waiting, |waiting, offered| waiting.with_peer_of(offered.sender()))
+        })
+    }
+
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.count == 0

@@ -19,6 +19,7 @@ use uct::Sent;
 
 use self::backlog::{Backlog, Held};
 use self::posted::{Cancellable, Posted};
+use crate::inspect::report::{MAX_LISTED, Waiting};
 use crate::protocol::{Delivery, Envelope, Landing};
 use crate::request::{Request, RequestHandle};
 use crate::wire::{self, Head, Subject};
@@ -134,6 +135,18 @@ impl Worker {
         self.start(&options, |request| {
             let (tag, held) = self.backlog(|backlog| backlog.remove(found));
             self.receive_held(tag, held, sink, request);
+        })
+    }
+
+    /// How many receives and how many messages wait, and the oldest of each.
+    pub(crate) fn list_matching(&self) -> (usize, usize, Vec<Waiting>) {
+        self.matching.with(|Matching { posted, backlog }| {
+            let receives = posted.iter().take(MAX_LISTED).map(|((mask, tag), (sink, _))| {
+                let receive = Waiting::new("tagged receive", "a message that matches");
+                receive.with_tag(tag).with_mask(mask).of_length(sink.length())
+            });
+            let listed = receives.chain(backlog.list().take(MAX_LISTED)).collect();
+            (posted.len(), backlog.len(), listed)
         })
     }
 

@@ -49,6 +49,15 @@ impl<T: Cancellable> Posted<T> {
         self.filed_count == 0 && self.fresh.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.filed_count + self.fresh.len()
+    }
+
+    /// Each with its mask and tag, oldest first.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
+        self.filed.iter().chain(&self.fresh).map(|receive| (receive.key, &receive.value))
+    }
+
     /// Whether [`Self::post`] must wait for [`Self::make_room`].
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {

@@ -151,6 +151,10 @@ impl<T> Queue<T> {
         halves.flat_map(<[Place; 2]>::from).find(|place| matches(self.get(*place)))
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.walk(|links| links.next).map(|place| self.get(place))
+    }
+
     fn walk(&self, step: fn(Links) -> u32) -> impl Iterator<Item = Place> {
         let after = move |index: &u32| {
             Some(step(self.nodes[*index as usize].links)).filter(|next| *next != ANCHOR)

@@ -56,6 +56,10 @@ impl<T> Unexpected<T> {
         }
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &(u64, T)> {
+        self.queue.iter()
+    }
+
     pub(super) fn find_near_ends(&self, is_meant: impl Fn(&T) -> bool) -> Option<Place> {
         self.queue.search_from_both_ends(|(_, message)| is_meant(message))
     }

@@ -13,11 +13,11 @@ use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use parking_lot::ReentrantMutex;
 use ucs::{BufferPool, IntMap, Key, Lent, Result, Slab, error};
 use uct::{Capabilities, Pending};
 
-pub use self::lock::Lock;
+use self::lock::Door;
+pub use self::lock::{Entry, Lock};
 pub(crate) use self::ports::Port;
 use self::ports::{Opened, address_of, smallest_message};
 use self::vigil::Vigil;
@@ -25,6 +25,7 @@ use self::wakeup::Wakeup;
 use crate::connection::Switchboard;
 use crate::context::Unavailable;
 use crate::device::Devices;
+use crate::inspect::{Listing, WorkerCounters};
 use crate::link::Links;
 use crate::protocol::{Arrival, Intake, OpenOffer, Plan, Receive};
 use crate::request::{Request, RequestPool};
@@ -39,7 +40,10 @@ pub struct WorkerParams {
 }
 
 pub struct Worker {
-    lock: Option<ReentrantMutex<()>>,
+    /// First, so that no visitor is left when the rest goes.
+    listing: Cell<Option<Listing>>,
+    door: Door,
+    pub(crate) counters: WorkerCounters,
     pub(crate) matching: Lent<Matching>,
     pub(crate) requests: RequestPool,
     progressing: Cell<bool>,
@@ -102,8 +106,10 @@ impl Worker {
     pub fn new(context: &Arc<Context>, params: WorkerParams) -> Result<Rc<Self>> {
         let id = ucs::random::u64();
         let Opened { ports, staging, unopened } = ports::open(context, id)?;
-        let packed_address =
-            address_of(id, &ports, false).with_limit(context.settings.max_unexpected.0).pack()?;
+        let name = params
+            .name
+            .unwrap_or_else(|| format!("{}:{}", ucs::system::host_name(), std::process::id()));
+        let packed_address = address_of(context, id, &name, &ports, false).pack()?;
         if packed_address.len() + Plan::HEAD_ROOM + usize::from(u8::MAX) > smallest_message(&ports)
         {
             return Err(error!(
@@ -118,8 +124,10 @@ impl Worker {
             .contains(Features::WAKEUP)
             .then(|| Wakeup::new(&ports))
             .transpose()?;
-        Ok(Rc::new_cyclic(|this| Self {
-            lock: params.shared.then(ReentrantMutex::default),
+        let worker = Rc::new_cyclic(|this| Self {
+            listing: Cell::default(),
+            door: Door::new(params.shared),
+            counters: WorkerCounters::default(),
             matching: Lent::default(),
             requests: RequestPool::new(context.request),
             progressing: Cell::new(false),
@@ -156,16 +164,17 @@ impl Worker {
             context: Arc::clone(context),
             this: this.clone(),
             id,
-            name: params
-                .name
-                .unwrap_or_else(|| format!("{}:{}", ucs::system::host_name(), std::process::id())),
+            name,
             packed_address,
-        }))
+        });
+        worker.listing.set(context.settings.inspectable.then(|| Listing::new(&worker)));
+        Ok(worker)
     }
 
     /// Closes every endpoint, and drops every unfinished operation without running its callback.
     /// After this no buffer is touched, and the worker is freed with its last owner.
     pub fn destroy(&self) {
+        drop(self.listing.take());
         self.progressing.set(true);
         self.switchboard.close_listeners();
         self.all_endpoints().iter().for_each(|endpoint| endpoint.discard());
@@ -179,15 +188,25 @@ impl Worker {
         drop((self.am_handlers.with(std::mem::take), self.by_peer_name.with(std::mem::take)));
     }
 
-    /// Excludes other threads, if the worker is shared. The thread that has it may take it again.
+    /// Excludes other threads. The thread that has it may take it again.
     #[inline(always)]
     pub fn lock(&self) -> Lock<'_> {
-        Lock::new(self.lock.as_ref())
+        self.door.lock()
+    }
+
+    /// As [`Self::lock`], where that takes no wait and no atomic instruction.
+    #[inline(always)]
+    pub fn try_enter(&self) -> Option<Entry<'_>> {
+        self.door.try_enter()
+    }
+
+    pub(crate) fn door(&self) -> &Door {
+        &self.door
     }
 
     #[inline]
     pub fn is_shared(&self) -> bool {
-        self.lock.is_some()
+        self.door.is_shared()
     }
 
     #[inline]
@@ -205,8 +224,7 @@ impl Worker {
     }
 
     pub fn address(&self, network_only: bool) -> Address {
-        address_of(self.id, &self.ports, network_only)
-            .with_limit(self.context.settings.max_unexpected.0)
+        address_of(&self.context, self.id, &self.name, &self.ports, network_only)
     }
 
     /// The longest header that an active message may have, on any lane.

@@ -90,7 +90,13 @@ pub(super) fn open(context: &Context, worker: u64) -> Result<Opened> {
     Ok(Opened { ports, staging, unopened })
 }
 
-pub(super) fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address {
+pub(super) fn address_of(
+    context: &Context,
+    id: u64,
+    name: &str,
+    ports: &[Port],
+    network_only: bool,
+) -> Address {
     let wanted = |(port, _): &(&Port, u8)| {
         !network_only || port.iface.resource().kind == DeviceKind::Network
     };
@@ -102,7 +108,7 @@ pub(super) fn address_of(id: u64, ports: &[Port], network_only: bool) -> Address
         domain: port.domain as u8,
         bytes,
     });
-    Address::new(id, entries)
+    Address::new(id, entries).with_limit(context.settings.max_unexpected.0).with_name(name)
 }
 
 pub(super) fn smallest_message(ports: &[Port]) -> usize {

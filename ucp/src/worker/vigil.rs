@@ -84,6 +84,12 @@ impl Worker {
         }
     }
 
+    /// To within the interval of the checks, which progress makes.
+    pub(crate) fn time_since_progress(&self) -> Option<Duration> {
+        let next_check = Some(self.vigil.next_check.get()).filter(|time| !time.is_zero())?;
+        Some(ucs::time::coarse_now().saturating_sub(next_check))
+    }
+
     /// When a sleep must end for a check, by the coarse clock.
     pub(super) fn next_vigil(&self) -> Option<Duration> {
         let next_check = self.vigil.next_check.get();
@@ -93,7 +99,7 @@ impl Worker {
             || self.vigil.unreported.with(|deaths| deaths.back().is_some_and(is_fresh))
             || !self.scheduled.is_empty()
             || self.intake.has_askers()
-            || self.links.have_transfers()
+            || self.links.transfer_count() > 0
             || self.offers.with(|offers| !offers.is_empty())
             || self.receives.with(|receives| !receives.is_empty())
             || self.probing.with(|probing| !probing.is_empty());

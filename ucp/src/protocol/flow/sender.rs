@@ -5,6 +5,7 @@ use uct::{Pending, Sent};
 
 use super::{Kind, Need};
 use crate::endpoint::Greeting;
+use crate::inspect::report::Waiting;
 use crate::protocol::message::Message;
 use crate::protocol::{Delivery, Plan, Protocol, Scheme, Work};
 use crate::stream::StreamSend;
@@ -65,6 +66,10 @@ impl Allowance {
 }
 
 impl Endpoint {
+    pub(crate) fn list_parked(&self, list: &mut dyn FnMut(Waiting)) {
+        self.allowance.parked.for_each(|send| send.describe().into_iter().for_each(&mut *list));
+    }
+
     /// Stands in for [`Protocol::advance`] on the ordered queue, if the peer has a limit.
     #[inline(never)]
     pub(crate) fn advance_within(&self, limit: usize, work: Work) -> Option<Work> {

@@ -10,6 +10,7 @@ use super::grant::{self, Grants};
 use super::receiver::Answer;
 use super::sender::OpenOffer;
 use crate::endpoint::Notice;
+use crate::inspect::Way;
 use crate::link::{Action, Then};
 use crate::protocol::Landing;
 use crate::wire::{self, Frame, Head};
@@ -32,6 +33,7 @@ impl Fetched {
         let endpoint = Rc::clone(&answer.endpoint);
         let stripe = |buffer| grant::stripes(&endpoint, grants, buffer, address, Action::Get);
         let Some(stripes) = landing.loan().and_then(stripe) else { return Some((answer, landing)) };
+        endpoint.tallies.count(Way::Fetched, landing.loan().map_or(0, |buffer| buffer.length()));
         endpoint.worker().transfer(stripes, Then::Fetched(Self { answer, landing }));
         None
     }
@@ -41,7 +43,14 @@ impl Fetched {
         match (answer.void(), result) {
             (Some(status), _) => landing.fail(status),
             (None, Ok(())) => answer.release(landing),
-            (None, Err(_)) => answer.ask_for_push(landing),
+            (None, Err(error)) => {
+                answer
+                    .endpoint
+                    .worker()
+                    .counters
+                    .fall_back("a push after a failed transfer", &error);
+                answer.ask_for_push(landing);
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use super::split::{Split, Turn};
 use super::staging::PeerPool;
 use crate::context::RendezvousScheme;
 use crate::endpoint::{CopyLane, Notice};
+use crate::inspect;
 use crate::protocol::fragments::stalled_datatype;
 use crate::protocol::{Landing, Receive};
 use crate::wire::{self, Frame, Grant, Offer};
@@ -83,6 +84,10 @@ impl Offered {
     /// Whether it is this offer of the peer endpoint with the name `from`.
     pub(crate) fn is(&self, from: u64, offer: u64) -> bool {
         self.answer.offer == offer && self.answer.endpoint.peer_name() == from
+    }
+
+    pub(crate) fn sender(&self) -> &Endpoint {
+        &self.answer.endpoint
     }
 
     pub(crate) fn worker(&self) -> &Worker {
@@ -190,6 +195,7 @@ impl Answer {
         let (length, mapped) =
             (landing.want_only_what_fits() as u64, matches!(way, Way::Staged(_)).into());
         let accept = wire::Accept { offer, receive: key.to_bits(), length, mapped };
+        endpoint.tallies.count(way.tally(), length as usize);
         let (pushed, watched) = match &way {
             Way::Pushed(remote) => (true, remote.is_some()),
             Way::Staged(_) => (true, false),
@@ -225,6 +231,16 @@ enum Way {
 }
 
 impl Way {
+    fn tally(&self) -> inspect::Way {
+        match self {
+            Self::Pushed(_) => inspect::Way::Pushed,
+            Self::Staged(_) => inspect::Way::Staged,
+            Self::Read(_) => inspect::Way::Read,
+            Self::Split(_) => inspect::Way::Split,
+            Self::Delivered(_) => inspect::Way::Delivered,
+        }
+    }
+
     fn by_copying(
         endpoint: &Endpoint,
         lane: &Rc<CopyLane>,

@@ -9,6 +9,8 @@ use super::grant::Grants;
 use super::split::Help;
 use super::staging::Staging;
 use crate::context::RendezvousScheme;
+use crate::inspect::Way;
+use crate::inspect::report::Waiting;
 use crate::protocol::message::Message;
 use crate::protocol::{Delivery, Fragments, Plan, Protocol, Step, Work};
 use crate::request::Request;
@@ -22,6 +24,7 @@ const STAGED_BELOW: usize = 128 << 10;
 /// A message that has been offered.
 pub(crate) struct OpenOffer {
     pub(crate) endpoint: Rc<Endpoint>,
+    subject: wire::Subject,
     staging: Option<Box<Staging>>,
     fragments: Fragments,
     /// Any lets the receiver read the message, and so makes us wait for its release.
@@ -30,6 +33,11 @@ pub(crate) struct OpenOffer {
 }
 
 impl OpenOffer {
+    pub(crate) fn describe(&self) -> Waiting {
+        let waits_for = "the peer to post a receive for it, and take it";
+        Waiting::send(self.subject, self.fragments.length(), waits_for).with_peer_of(&self.endpoint)
+    }
+
     pub(crate) fn is_for(&self, handle: crate::RequestHandle) -> bool {
         self.request.has_handle(handle)
     }
@@ -45,7 +53,7 @@ impl OpenOffer {
     }
 
     fn complete(self, status: Status) {
-        let Self { endpoint, staging, fragments, grants, request } = self;
+        let Self { endpoint, staging, fragments, grants, request, .. } = self;
         drop(grants);
         let Some(staging) = staging else { return fragments.complete(&endpoint, request, status) };
         staging.end(&endpoint, status);
@@ -118,9 +126,11 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
         return Some(message.into());
     }
     message.request.set_ticket(key.to_bits());
+    endpoint.tallies.count(Way::Rendezvous, length);
     let open = OpenOffer {
         endpoint: endpoint.share(),
         fragments: Fragments::new(message.source),
+        subject: message.subject,
         staging: None,
         grants,
         request: message.request,
