@@ -2,6 +2,7 @@
 
 mod build;
 mod devices;
+mod doctor;
 mod objects;
 mod settings;
 
@@ -30,6 +31,8 @@ struct Options {
     settings: settings::Options,
     #[command(flatten)]
     objects: objects::Options,
+    #[command(flatten)]
+    doctor: doctor::Options,
 }
 
 fn main() -> ExitCode {
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
             devices::print(out, options.transport.as_deref())?;
         }
         options.settings.print(out)?;
-        options.objects.print(out)
+        options.objects.print(out)?;
+        options.doctor.run(out)
     })
 }
