@@ -208,29 +208,17 @@ static void use_everything(void)
     region_close(region);
 }
 
-static size_t shared_mappings(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "r");
-    CHECK(maps != NULL);
-    size_t count = 0;
-    for (char line[4096], access[8]; fgets(line, sizeof(line), maps) != NULL;) {
-        count += sscanf(line, "%*s %7s", access) == 1 && strcmp(access, "rw-s") == 0;
-    }
-    fclose(maps);
-    return count;
-}
-
 CASE(cleanup_leaves_no_descriptor_or_segment)
 {
     /* valgrind has a shared mapping of its own. */
-    size_t mappings = shared_mappings();
+    size_t mappings = check_shared_mappings();
     /* The first round starts whatever lasts as long as the process. */
     pair_run(EVERYTHING | WAKEUP, use_everything);
     unsigned descriptors = check_open_descriptors();
     for (int round = 0; round < 3; round++) {
         pair_run(EVERYTHING | WAKEUP, use_everything);
     }
-    POLL_UNTIL(0, check_open_descriptors() <= descriptors && shared_mappings() == mappings);
+    POLL_UNTIL(0, check_open_descriptors() <= descriptors && check_shared_mappings() == mappings);
 }
 
 PAIR_CASE(TAG, closed_endpoints_do_not_pile_up_descriptors)

@@ -176,6 +176,18 @@ unsigned check_open_descriptors(void)
     return count;
 }
 
+size_t check_shared_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps != NULL);
+    size_t count = 0;
+    for (char line[4096], access[8]; fgets(line, sizeof(line), maps) != NULL;) {
+        count += sscanf(line, "%*s %7s", access) == 1 && strcmp(access, "rw-s") == 0;
+    }
+    fclose(maps);
+    return count;
+}
+
 size_t check_heap_size(void)
 {
     struct mallinfo2 heap = mallinfo2();

@@ -86,6 +86,9 @@ uint64_t check_random(uint64_t *state);
 /* How many descriptors the process has open. */
 unsigned check_open_descriptors(void);
 
+/* How many writable shared mappings the process has. */
+size_t check_shared_mappings(void);
+
 /* The bytes that malloc has given out. */
 size_t check_heap_size(void);
 

@@ -49,11 +49,16 @@ impl Report {
 
     /// The entry of this name in a list must hold each text in the field that it comes with.
     fn expect(&self, list: &str, name: &str, fields: &[(&str, &str)]) -> Result {
-        let entry = self.json[list].as_array().into_iter().flatten().find(|one| one["name"] == name);
+        let entry =
+            self.json[list].as_array().into_iter().flatten().find(|one| one["name"] == name);
         for (field, text) in fields {
             let found = entry.and_then(|entry| entry[field].as_str());
             let holds = found.is_some_and(|found| found.contains(text));
-            ensure!(holds, "expected {text:?} in the {field} of {name}: {entry:?}\n{}", self.output);
+            ensure!(
+                holds,
+                "expected {text:?} in the {field} of {name}: {entry:?}\n{}",
+                self.output
+            );
         }
         Ok(())
     }
@@ -75,7 +80,9 @@ fn holds(output: &Output, parts: &[&str]) -> Result {
 }
 
 fn a_sound_host() -> Result {
-    let report = Report::of("ip link add far type veth; ip addr add 10.1.0.1/24 dev far; ip link set far up; ip link set veth0 up;")?;
+    let report = Report::of(
+        "ip link add far type veth; ip addr add 10.1.0.1/24 dev far; ip link set far up; ip link set veth0 up;",
+    )?;
     report.works(&["self", "posix", "sysv", "cma", "tcp"])?;
     let all = || report.json["transports"].as_array().into_iter().flatten();
     let is_well = |one: &Value| one["state"] != "fails" && one["warnings"] == Value::Array(vec![]);
@@ -145,8 +152,8 @@ fn a_missing_plugin() -> Result {
     let quiet = script(&tree, "UCX_TLS=sm ucx_info -p -u t")?.success()?;
     ensure!(!quiet.text.contains("WARN"), "{quiet}");
     let pair = format!(
-        "exec 3< <(UCX_TLS=tcp exec stdbuf -oL '{}' 2>&1); read -r _ <&3
-        UCX_LOG_LEVEL=error ucx_perftest 127.0.0.1 -t tag_lat",
+        "exec 3< <(UCX_LOG_LEVEL=error exec stdbuf -oL ucx_perftest 2>&1); read -r _ <&3
+        UCX_TLS=tcp '{}' 127.0.0.1 -t tag_lat; cat <&3",
         Tree::under_test()?.tool("ucx_perftest").display()
     );
     holds(&script(&tree, &pair)?, &["no transport reaches", "libuct_tcp.so is missing"])

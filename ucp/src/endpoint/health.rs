@@ -110,7 +110,7 @@ impl Endpoint {
     pub(crate) fn meet_doom(&self) {
         let Some(cause) = self.health.doom.get() else { return };
         // That is a transport's word for a peer that has left in good order.
-        let has_left = cause.status() == Status::NOT_CONNECTED && !self.names.connected;
+        let has_left = cause.status() == Status::NOT_CONNECTED;
         self.peer_announced.set(false);
         self.fail(match has_left {
             true => Error::new(Status::CONNECTION_RESET, cause.cause()),
@@ -140,6 +140,10 @@ impl Endpoint {
             | self.abort_assembly(error.status())
             | self.worker.fail_receives(error.status(), |receive| receive.endpoint.is(self))
             | self.abort_stream(error.status());
+        if !self.is_held() {
+            // No endpoint can be made to read it now.
+            self.discard_stream();
+        }
         self.advance();
         drop(self.worker.probing.with(|probing| probing.remove(&self.key)));
         self.health.lost_work.set(self.health.lost_work.get() || lost);

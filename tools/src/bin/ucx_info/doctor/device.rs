@@ -54,7 +54,8 @@ fn transfer(
     // Moved here, so that it ends its loan before the registrations end.
     let (ep, watcher) = (ep, Watcher::default());
     // SAFETY: nothing else uses the target until the endpoint has been dropped.
-    let loan = unsafe { Loan::from_raw(target.info().address, LENGTH, memory).registered(&landing) };
+    let loan =
+        unsafe { Loan::from_raw(target.info().address, LENGTH, memory).registered(&landing) };
     _ = ep.get(loan, address, &key)?;
     if ep.flush() == Sent::Queued {
         let progress = || iface.progress(&Events::new(&watcher));

@@ -54,7 +54,8 @@ fn locked_memory() -> Limit {
 }
 
 fn descriptors() -> Limit {
-    const REMEDY: &str = "TCP takes one for each peer: raise ulimit -n; in a container, --ulimit nofile";
+    const REMEDY: &str =
+        "TCP takes one for each peer: raise ulimit -n; in a container, --ulimit nofile";
     let limit = soft_limit(Resource::RLIMIT_NOFILE);
     Limit {
         name: "descriptors",

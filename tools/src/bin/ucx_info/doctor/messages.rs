@@ -44,7 +44,8 @@ fn settings(subject: &Subject, carrier: Option<&Subject>) -> ContextBuilder {
     let transports = format!("\\{}{}", subject.transport, helper.unwrap_or_default());
     let mut builder = Context::builder(Features::TAG).set("TLS", transports);
     for setting in [subject].into_iter().chain(carrier).map(|one| &one.device_setting) {
-        let of_kind = [subject].into_iter().chain(carrier).filter(|one| one.device_setting == *setting);
+        let of_kind =
+            [subject].into_iter().chain(carrier).filter(|one| one.device_setting == *setting);
         builder = builder.set(setting, Vec::from_iter(of_kind.map(|one| &*one.device)).join(","));
     }
     match subject.method {

@@ -88,8 +88,10 @@ fn survey_all(runner: &Runner, subjects: &mut Vec<Subject>, unusable: &mut Vec<F
                 subjects.extend(found.subjects);
                 unusable.extend(found.unusable);
             }
-            Err(problem) => unusable
-                .push(Finding { warnings: outcome.warnings, ..Finding::lacking(component.name(), problem) }),
+            Err(problem) => unusable.push(Finding {
+                warnings: outcome.warnings,
+                ..Finding::lacking(component.name(), problem)
+            }),
         }
     }
     unusable.extend(registry.unloaded().iter().map(|unloaded| {

@@ -52,11 +52,13 @@ impl Runner {
         let (text, has_ended) = output.as_ref().map_or(("", false), |(text, end)| (text, *end));
         let accident = reap(children, has_ended);
 
-        let (verdicts, log): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.starts_with(VERDICT));
+        let (verdicts, log): (Vec<_>, Vec<_>) =
+            text.lines().partition(|line| line.starts_with(VERDICT));
         let mut warnings = Vec::from_iter(log.into_iter().map(|line| message_of(line).to_owned()));
         warnings.sort();
         warnings.dedup();
-        let verdicts = verdicts.iter().flat_map(|line| serde_json::from_str(&line[VERDICT.len()..]));
+        let verdicts =
+            verdicts.iter().flat_map(|line| serde_json::from_str(&line[VERDICT.len()..]));
         // The first error is the cause of any other.
         let result = verdicts.collect::<Result<Vec<T>, Problem>>().and_then(|mut answers| {
             output.map_err(|cause| Error::os("cannot start a process", cause))?;

@@ -92,7 +92,15 @@ impl Finding {
         let state = if result.is_ok() { State::Works } else { State::Fails };
         let (cause, remedy) = result.err().map(|problem| (problem.cause, problem.remedy)).unzip();
         let (device, processes, warnings) = Default::default();
-        Self { name: name.into(), device, state, processes, cause, remedy: remedy.flatten(), warnings }
+        Self {
+            name: name.into(),
+            device,
+            state,
+            processes,
+            cause,
+            remedy: remedy.flatten(),
+            warnings,
+        }
     }
 
     /// For a plugin or a component that offers no device.
@@ -112,14 +120,19 @@ impl Display for Report {
         let mut row = |title: &str, text: &dyn Display| writeln!(f, "  {title:width$}  {text}");
         for finding in &self.transports {
             let verdict = match (finding.state, finding.cause.as_deref().unwrap_or_default()) {
-                (State::Works, _) if finding.processes == Some(1) => "works, within a process".into(),
+                (State::Works, _) if finding.processes == Some(1) => {
+                    "works, within a process".into()
+                }
                 (State::Works, _) => "works".into(),
                 (State::Fails, cause) => format!("FAILS: {cause}"),
                 (State::Absent, cause) => format!("absent: {cause}"),
             };
             row(&finding.title(), &verdict)?;
             finding.remedy.iter().try_for_each(|text| row("", &format_args!("remedy: {text}")))?;
-            finding.warnings.iter().try_for_each(|text| row("", &format_args!("warning: {text}")))?;
+            finding
+                .warnings
+                .iter()
+                .try_for_each(|text| row("", &format_args!("warning: {text}")))?;
         }
         writeln!(f)?;
         for Limit { name, value, remedy } in &self.limits {

@@ -1,8 +1,8 @@
 //! Finds a component's transports and devices, and how each can be tried.
 
+use rucx::Result;
 use rucx::config::Config;
 use rucx::transport::{Capabilities, Component, DeviceKind, Iface, IfaceParams, Resource};
-use rucx::Result;
 use serde::{Deserialize, Serialize};
 use ucs::{bail, error};
 
