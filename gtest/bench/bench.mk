@@ -21,3 +21,8 @@ bench: peers bench-program
 	$(CARGO) build --profile $(CARGO_PROFILE) --target-dir "$(CARGO_TARGET_DIR)" -p rucx-bench-rust
 	RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) run --quiet -p rucx-bench -- \
 	    --program "$(BENCH_PROGRAM)" --rust-program "$(BUILD_DIR)/bench-rust" $(BENCH)
+
+.PHONY: bench-mlx5
+
+bench-mlx5: stage
+	$(CARGO) run --quiet -p rucx-gtest --bin mlx5_instructions

@@ -5,6 +5,7 @@
 
 mod cc;
 pub mod conformance;
+pub mod doubles;
 pub mod gpu;
 mod guest;
 mod job;

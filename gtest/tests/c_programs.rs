@@ -6,16 +6,27 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use gtest::doubles::Double;
 use gtest::{CProgram, Job, Result, Stop, Tree, Trial};
 use gtest::{ensure, files_in, log, long_test, peers, source_path, test};
 
 const SKIPPED: i32 = 77;
 const VALGRIND_MARKER: &str = "valgrind-error";
 
-/// A name for tests, and a value for `UCX_TLS`.
-type Transport = (&'static str, &'static str);
+/// A name for tests, a value for `UCX_TLS`, and the doubles that it needs.
+type Transport = (&'static str, &'static str, &'static [Double]);
 const TRANSPORTS: [Transport; 3] =
-    [("posix", "posix,cma,self"), ("sysv", "sysv,self"), ("tcp", "tcp")];
+    [("posix", "posix,cma,self", &[]), ("sysv", "sysv,self", &[]), ("tcp", "tcp", &[])];
+const ON_DOUBLES: [Transport; 5] = [
+    ("xpmem", "posix,xpmem,self", &[Double::Xpmem]),
+    ("knem", "posix,knem,self", &[Double::Knem]),
+    ("rc_mlx5", "rc_mlx5,ud_mlx5", &[Double::Mlx5]),
+    ("dc_mlx5", "dc_mlx5", &[Double::Mlx5]),
+    ("ud_mlx5", "ud_mlx5", &[Double::Mlx5]),
+];
+const ON_ALL_DOUBLES: Transport = ("doubles", "all", &[Double::Xpmem, Double::Knem, Double::Mlx5]);
+/// The programs that `make test` has time for on doubles.
+const QUICK_ON_DOUBLES: [&str; 4] = ["ucp_tag", "ucp_rma", "ucp_atomics", "ucp_wakeup"];
 
 /// A built program, and the libraries that it runs on.
 #[derive(Clone)]
@@ -68,8 +79,8 @@ impl Case {
     }
 
     fn judge(&self, mut job: Job) -> Result {
-        if let Some((_, setting)) = self.transport {
-            job = job.env("UCX_TLS", setting);
+        if let Some((_, setting, doubles)) = self.transport {
+            job = Double::under(doubles, job.env("UCX_TLS", setting))?;
         }
         let output = job.arg(&self.name).libraries(&self.program.tree).output()?;
         if output.code == Some(SKIPPED) {
@@ -97,9 +108,11 @@ fn cases(
 fn trials(source: &Path) -> Vec<Trial> {
     let program = source.file_stem().unwrap_or_default().to_string_lossy();
     let is_ucp = program.starts_with("ucp_");
-    let transports = if is_ucp { TRANSPORTS.map(Some).to_vec() } else { vec![None] };
+    let needs_doubles = program.starts_with("doubles_");
+    let alone = needs_doubles.then_some(ON_ALL_DOUBLES);
+    let transports = if is_ucp { TRANSPORTS.map(Some).to_vec() } else { vec![alone] };
     let title = |case: &Case, variant: &str| match case.transport {
-        Some((transport, _)) => format!("{program}::{}::{transport}{variant}", case.name),
+        Some((transport, ..)) => format!("{program}::{}::{transport}{variant}", case.name),
         None => format!("{program}::{}{variant}", case.name),
     };
 
@@ -109,7 +122,19 @@ fn trials(source: &Path) -> Vec<Trial> {
     };
     let plain = |case: Case, variant| test(title(&case, variant), move || case.run());
     let mut trials: Vec<_> = current.iter().map(|case| plain(case.clone(), "")).collect();
+    if needs_doubles {
+        return trials;
+    }
     if is_ucp {
+        let trial = if QUICK_ON_DOUBLES.contains(&&*program) { test } else { long_test };
+        for (case, on) in current
+            .iter()
+            .step_by(transports.len())
+            .flat_map(|case| ON_DOUBLES.map(|on| (case, on)))
+        {
+            let case = Case { transport: Some(on), ..case.clone() };
+            trials.push(trial(title(&case, ""), move || case.run()));
+        }
         match cases(source, peers::system_ucx(), &transports[..1]) {
             Ok(old) => trials.extend(old.into_iter().map(|case| plain(case, "::old_abi"))),
             Err(stop) => trials.push(test(format!("{program}::build::old_abi"), || Err(stop))),

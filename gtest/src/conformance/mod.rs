@@ -160,7 +160,8 @@ fn playing() -> &'static Suite {
     PLAYING.get().expect("only a role has a rig")
 }
 
-fn real_device() -> Option<String> {
+/// The device that `RUCX_TEST_DEVICE` names.
+pub fn real_device() -> Option<String> {
     let named = env::var("RUCX_TEST_DEVICE").ok()?;
     Some(named.trim().to_owned()).filter(|device| !device.is_empty())
 }

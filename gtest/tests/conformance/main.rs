@@ -1,5 +1,6 @@
-//! The conformance suite on `self` and on the installed plugins, and the cases that only TCP has.
+//! The conformance suite on `self` and on the installed plugins, also over doubles of their devices.
 
+mod doubles;
 mod loader;
 mod network;
 mod tcp;
@@ -9,11 +10,15 @@ use gtest::conformance::{Suite, messages, node, plugin_folder, rig, skip};
 
 static SUITE: Suite = Suite {
     prepare_host: network::add_devices,
-    own_cases: |resource| if resource == "tcp/lo" { tcp::CASES } else { &[] },
+    own_cases: |resource| {
+        if resource == "tcp/lo" { tcp::CASES } else { doubles::own_cases(resource) }
+    },
     ..Suite::USUAL
 };
 
 fn main() {
     SUITE.play_any_role();
-    gtest::run(loader::trials().into_iter().chain(SUITE.trials()).collect())
+    gtest::run(
+        loader::trials().into_iter().chain(SUITE.trials()).chain(doubles::trials(&SUITE)).collect(),
+    )
 }
