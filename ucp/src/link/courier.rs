@@ -13,18 +13,13 @@ use crate::wire::{self, Head};
 use crate::{Address, Endpoint, Worker};
 
 impl Worker {
-    /// Its failure is that of the `link` that it serves.
-    pub(super) fn courier_to(&self, peer: &Address, link: Option<Key>) -> Result<Rc<Endpoint>> {
+    /// Its failure concerns nobody, until it is given a link to serve.
+    pub(super) fn courier_to(&self, peer: &Address) -> Result<Rc<Endpoint>> {
         let courier = self.new_courier(peer).map_err(|error| {
             error!(UNREACHABLE, "no other transport can pair its endpoints: {}", error.cause())
                 .with_remedy("add ud or tcp to UCX_TLS")
         })?;
-        courier.set_error_handler(Some(Box::new(move |courier, error| {
-            let link = link.and_then(|key| courier.worker().links.at(key));
-            if let Some(link) = link.filter(|link| !link.is_ready()) {
-                link.fail(error.clone().context("cannot pair"));
-            }
-        })));
+        courier.set_error_handler(Some(Box::new(|_, _| {})));
         Ok(courier)
     }
 
@@ -42,7 +37,7 @@ impl Worker {
         }
         match self.links.along(route).map_or_else(|| self.open_asked_link(&peer, route), Ok) {
             Ok(link) => link.hear(heard, end),
-            Err(error) => self.courier_to(&peer, None)?.post(refusal(head.from, &error)),
+            Err(error) => self.courier_to(&peer)?.post(refusal(head.from, &error)),
         }
         Ok(())
     }
@@ -80,6 +75,15 @@ impl Worker {
             link.fail(error!(UNREACHABLE, "the peer cannot pair: {}", why.escape_debug()));
         }
     }
+}
+
+/// Makes the courier's failure that of the `link`.
+pub(super) fn serve(courier: &Endpoint, link: Key) {
+    courier.set_error_handler(Some(Box::new(move |courier, error| {
+        if let Some(link) = courier.worker().links.at(link).filter(|link| !link.is_ready()) {
+            link.fail(error.clone().context("cannot pair"));
+        }
+    })));
 }
 
 fn refusal(to: u64, error: &Error) -> Letter {

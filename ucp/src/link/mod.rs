@@ -158,9 +158,11 @@ impl Worker {
     fn open_link(&self, peer: &Address, route: Route, entry: &Entry<'_>) -> Result<Rc<Link>> {
         let iface = &self.port(route.port.into()).iface;
         let must_pair = iface.attr().capabilities.contains(Capabilities::PAIRED);
+        // Before the key is chosen, since a courier may open a link of its own.
+        let courier = must_pair.then(|| self.courier_to(peer)).transpose()?;
         let key = self.links.all.with(|all| all.vacant_key());
         let ep = iface.connect(entry.bytes, key.to_bits() | COOKIE_MARK)?;
-        let courier = must_pair.then(|| self.courier_to(peer, Some(key))).transpose()?;
+        courier.as_ref().inspect(|courier| courier::serve(courier, key));
         let link = Rc::new(Link {
             ep,
             worker: self.share(),
