@@ -104,19 +104,20 @@ CASE(verbs_takes_over_from_direct_queues_that_fail_their_test)
     CHECK_CONTAINS(log, "self-test failed");
 }
 
-CASE(an_error_of_the_adapter_reaches_the_error_handler)
+CASE(an_error_of_the_adapter_ends_the_endpoint_to_one_peer)
 {
     choose("dc", "");
     pair_join(node_open(TAG), node_open(TAG));
     struct outcome failure = {0};
-    void *address = node_address(there, NULL);
+    struct node *other = node_open(TAG);
+    void *address = node_address(other, NULL);
     ucp_ep_h ep = node_connect_with(
         here, address,
         (ucp_ep_params_t){
             .field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
             .err_mode = UCP_ERR_HANDLING_MODE_PEER,
             .err_handler = {record_failure, &failure}});
-    check_delivery(ep, there, 8);
+    check_delivery(ep, other, 8);
     check_delivery(here->ep, there, 8);
     settle();
     capture_start();
@@ -129,6 +130,7 @@ CASE(an_error_of_the_adapter_reaches_the_error_handler)
     finish(ucp_ep_close_nbx(ep, WITH_FLAGS(UCP_EP_CLOSE_FLAG_FORCE)));
     free(lost.buffer);
     free(address);
+    node_close(other);
     pair_close();
 }
 

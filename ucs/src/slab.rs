@@ -81,6 +81,10 @@ impl<T> Slab<T> {
     #[cold]
     fn grow(&mut self) {
         let next = u32::try_from(self.slots.len() + 1).expect("a slab has under 2^32 slots");
+        // Doubling a large slab would leave as much unused as its values take.
+        if self.slots.len() >= 1024 && self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(self.slots.len() / 8);
+        }
         self.slots.push(Slot { generation: FIRST_GENERATION, content: Content::Vacant { next } });
     }
 

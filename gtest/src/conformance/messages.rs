@@ -111,8 +111,12 @@ fn filling_up_and_recovering(rig: &Rig) {
         &|serial| Letter::varied(serial, &attr),
     ];
     for letter in kinds.iter().chain(&kinds) {
-        let (accepted, _) = fill(&ep, letter);
-        assert!(!accepted.is_empty());
+        // Word that there is room again may still be on its way.
+        let mut accepted = Vec::new();
+        until(&[&from, &to], || {
+            accepted = fill(&ep, letter).0;
+            !accepted.is_empty()
+        });
         to.expect(&accepted, &[&from, &to]);
     }
 }

@@ -61,7 +61,11 @@ fn a_handler_drops_the_endpoint_that_sent(rig: &Rig) {
 }
 
 /// Sends `letter`, and calls `meanwhile` halfway through packing it.
-fn pack_around(ep: &uct::Ep, letter: Letter, mut meanwhile: impl FnMut()) {
+fn pack_around(ep: &uct::Ep, letter: Letter, meanwhile: impl FnMut()) {
+    assert!(try_pack_around(ep, letter, meanwhile), "there was no room");
+}
+
+fn try_pack_around(ep: &uct::Ep, letter: Letter, mut meanwhile: impl FnMut()) -> bool {
     let (message, half) = (letter.message(), letter.length / 2);
     let sent = ep.send_packed(message.id, letter.length, |room| {
         room[..half].copy_from_slice(&message.bytes[..half]);
@@ -69,7 +73,7 @@ fn pack_around(ep: &uct::Ep, letter: Letter, mut meanwhile: impl FnMut()) {
         room[half..].copy_from_slice(&message.bytes[half..]);
         letter.length
     });
-    assert_ne!(sent, Sent::Full);
+    sent != Sent::Full
 }
 
 fn packing_sends_on_another_endpoint(rig: &Rig) {
@@ -108,11 +112,12 @@ fn packing_makes_progress(rig: &Rig) {
     let letters: Vec<_> =
         (0..200).map(|serial| Letter::packed(serial, 16 << (serial % 8))).collect();
     for &letter in &letters {
-        pack_around(&ep, letter, || {
+        let meanwhile = || {
             from.progress();
             to.progress();
             drop(from.connect(&to, 1));
-        });
+        };
+        until(&[&from, &to], || try_pack_around(&ep, letter, meanwhile));
         to.progress();
     }
     until(&[&from, &to], || to.inbox.borrow().len() >= letters.len());

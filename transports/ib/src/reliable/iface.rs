@@ -157,7 +157,8 @@ impl<Q: ReliableQueues> uct::transport::Iface for Iface<Q> {
     fn arm(&self) -> bool {
         self.bell.as_ref().is_some_and(|bell| {
             bell.clear();
-            self.attention.load(Relaxed) == 0 || self.hub.with(Hub::arm)
+            // An unused iface too, since its first endpoint may be made before it is armed again.
+            self.hub.with(Hub::arm) || self.attention.load(Relaxed) == 0
         })
     }
 }
