@@ -1,12 +1,13 @@
 //! `cargo bench -p rucx-ucm` prints the cost of a hit in the registration cache, and of the hooks.
 #![allow(unsafe_code)] // Maps and unmaps scratch memory.
 
+use std::ffi::{c_int, c_void};
 use std::hint::black_box;
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::time::Instant;
 
 use libc::{MAP_ANONYMOUS, MAP_PRIVATE, PROT_READ, PROT_WRITE};
-use ucm::kernel;
 use ucs::config::Config;
 use ucs::rcache::Cache;
 use ucs::{MemoryType, Result, bail};
@@ -37,38 +38,54 @@ fn hits(cache: &Cache<usize>) -> Result<()> {
     for index in 0..REGIONS {
         cache.get(region(index), |_| Ok(index))?;
     }
+    const STEPS: usize = 1000;
     let random = Vec::from_iter((0..REGIONS).map(|_| ucs::random::u64() as usize % REGIONS));
-    for (pattern, order) in [
-        ("one", vec![77; REGIONS]),
-        ("each in turn", (0..REGIONS).collect()),
-        ("at random", random),
+    for (pattern, order, offset) in [
+        ("the same one", &vec![77; REGIONS], 0),
+        ("each in turn", &(0..REGIONS).collect(), 0),
+        ("at random", &random, 0),
+        ("the middle of one at random", &random, REGION_SIZE / 2),
     ] {
         let hit = |step: usize| {
-            let held = cache.get(region(order[step]), |_| bail!(NO_ELEM, "a miss"));
+            let whole = region(order[step]);
+            let held = cache.get(whole.start + offset..whole.end, |_| bail!(NO_ELEM, "a miss"));
             assert_eq!(*black_box(held).unwrap(), order[step]);
         };
-        let cost = median((0..ROUNDS).map(|_| time(REGIONS, hit)));
-        println!("hit and release, {pattern} of {REGIONS} regions: {cost:.1} ns (target: 30)");
+        let round = |round| time(STEPS, |step| hit(round * STEPS % REGIONS + step));
+        let cost = median((0..ROUNDS).map(round));
+        println!("hit and release among {REGIONS} regions, {pattern}: {cost:.1} ns");
     }
     Ok(())
 }
 
-fn hooks() {
-    const PAIRS: usize = 100;
+type Map = unsafe extern "C" fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void;
+type Unmap = unsafe extern "C" fn(*mut c_void, usize) -> c_int;
+
+/// A second copy of the C library has no hooks, so the two can take turns.
+fn unhooked() -> (Map, Unmap) {
+    // SAFETY: the functions have these types.
+    unsafe {
+        let copy = libc::dlmopen(libc::LM_ID_NEWLM, c"libc.so.6".as_ptr(), libc::RTLD_NOW);
+        assert!(!copy.is_null());
+        let [map, unmap] = [c"mmap", c"munmap"].map(|name| libc::dlsym(copy, name.as_ptr()));
+        (transmute::<*mut c_void, Map>(map), transmute::<*mut c_void, Unmap>(unmap))
+    }
+}
+
+fn pairs((map, unmap): (Map, Unmap)) -> f64 {
     let (prot, flags) = (PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
-    // SAFETY: each unmaps what it has just mapped.
-    let rounds = [(); ROUNDS].map(|()| unsafe {
-        let plain = time(PAIRS, |_| {
-            kernel::munmap(kernel::mmap(null_mut(), REGION_SIZE, prot, flags, -1, 0), REGION_SIZE);
-        });
-        let hooked = time(PAIRS, |_| {
-            libc::munmap(libc::mmap(null_mut(), REGION_SIZE, prot, flags, -1, 0), REGION_SIZE);
-        });
-        (plain, hooked)
-    });
+    // SAFETY: it unmaps what it has just mapped.
+    time(30, |_| {
+        _ = unsafe { unmap(map(null_mut(), REGION_SIZE, prot, flags, -1, 0), REGION_SIZE) }
+    })
+}
+
+fn hooks() {
+    let unhooked = unhooked();
+    let rounds = [(); ROUNDS].map(|()| (pairs(unhooked), pairs((libc::mmap, libc::munmap))));
     let plain = median(rounds.map(|(plain, _)| plain));
     let added = median(rounds.map(|(plain, hooked)| 100.0 * (hooked / plain - 1.0)));
-    println!("mmap and munmap, untouched: {plain:.0} ns, and hooks add {added:.1}% (target: 5)");
+    println!("mmap and munmap, untouched: {plain:.0} ns, and hooks add {added:.1}%");
 }
 
 fn main() -> Result<()> {

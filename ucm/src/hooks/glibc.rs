@@ -42,13 +42,17 @@ pub fn install(events: Events) -> Result<()> {
     if events.contains(Events::SBRK) {
         hooks.push((find(c"sbrk")?, sbrk as _, &unused));
     }
-    hooks.extend(unloading::hook());
+    let dlclose = unloading::find();
     let patcher = Patcher::lock();
     for (function, hook, original) in hooks {
         if !patcher.is_diverted(&function) {
             // SAFETY: each hook does what its function does.
             unsafe { patcher.divert(&function, hook, original) }?;
         }
+    }
+    // Few buffers are a library's own data, so the rest of the cache is worth having without it.
+    if let Some(Err(error)) = dlclose.map(|function| unloading::install(&patcher, &function)) {
+        log::info!("what dlclose unmaps will not be reported: {error}");
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use ucs::{Result, Status, bail, error};
 
+use crate::patch::is_defined;
 use crate::{Events, HookMode, Settings, external, maps, self_test};
 
 static FORBIDDEN: AtomicU32 = AtomicU32::new(0);
@@ -31,6 +32,8 @@ pub fn check_allowed(events: Events, settings: &Settings) -> Result<()> {
         "the program has turned hooks off in ucm_global_opts"
     } else if !events.is_empty() && is_under_valgrind() {
         "valgrind unmaps memory where no hook sees it"
+    } else if events.intersects(Events::HOST) && has_sanitizers_allocator() {
+        "a sanitizer unmaps memory where no hook sees it"
     } else {
         return Ok(());
     };
@@ -40,6 +43,11 @@ pub fn check_allowed(events: Events, settings: &Settings) -> Result<()> {
 fn is_under_valgrind() -> bool {
     let mut found = false;
     maps::for_each(|mapping| found |= mapping.name_has("vgpreload_core")).is_ok() && found
+}
+
+/// It would pass the self-test, since it holds freed blocks back for a while.
+fn has_sanitizers_allocator() -> bool {
+    is_defined(c"__sanitizer_get_allocated_size")
 }
 
 /// Hooks whatever causes `events`, and proves that they arrive. Without a CUDA driver, the events

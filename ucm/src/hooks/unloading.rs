@@ -5,16 +5,25 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{mem, slice};
 
-use crate::patch::{Function, Library};
+use ucs::Result;
+
+use crate::patch::{Function, Library, Patcher};
 use crate::report_unmapped;
 
 static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
 
-pub fn hook() -> Option<(Function, *const (), &'static AtomicUsize)> {
-    // It moved into libc in glibc 2.34.
+/// It moved into libc in glibc 2.34.
+pub fn find() -> Option<Function> {
     let homes = [c"libc.so.6", c"libdl.so.2"].into_iter();
-    let function = homes.filter_map(Library::if_loaded).find_map(|it| it.function(c"dlclose"))?;
-    Some((function, dlclose as _, &ORIGINAL))
+    homes.filter_map(Library::if_loaded).find_map(|library| library.function(c"dlclose"))
+}
+
+pub fn install(patcher: &Patcher, function: &Function) -> Result<()> {
+    if patcher.is_diverted(function) {
+        return Ok(());
+    }
+    // SAFETY: the hook calls the function, and returns its result.
+    unsafe { patcher.divert(function, dlclose as _, &ORIGINAL) }
 }
 
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {

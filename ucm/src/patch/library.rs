@@ -54,6 +54,12 @@ impl Library {
     }
 }
 
+/// Whether the program, or a library that it started with, has this symbol.
+pub fn is_defined(name: &CStr) -> bool {
+    // SAFETY: it only looks the name up.
+    found(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).is_some()
+}
+
 /// Leaves no message behind for the application's next `dlerror`.
 fn found(result: *mut c_void) -> Option<NonNull<c_void>> {
     // SAFETY: it has no preconditions.

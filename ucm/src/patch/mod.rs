@@ -18,7 +18,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[cfg(target_arch = "aarch64")]
 use aarch64 as arch;
-pub use library::{Function, Library};
+pub use library::{Function, Library, is_defined};
 use pages::Pages;
 use ucs::Result;
 use ucs::system::PerProcess;

@@ -1,28 +1,49 @@
 use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use crate::system::Origin;
 
 /// A registration that stays valid while this is alive, even after its cache is gone.
 pub struct Held<R>(Arc<Region<R>>);
 
+/// What a hit touches comes first, beside the count of holders.
+#[repr(C)]
 struct Region<R> {
-    origin: Origin,
     range: Range<usize>,
+    origin: Origin,
+    age: Age,
     registration: R,
+}
+
+/// Times on a cache's clock, which only the holder of that cache's lock uses.
+#[derive(Default)]
+pub(super) struct Age {
+    pub used_at: AtomicU64,
+    pub filed_at: AtomicU64,
 }
 
 impl<R> Held<R> {
     /// A registration that is in no cache.
     pub fn new(range: Range<usize>, registration: R) -> Self {
-        Self(Arc::new(Region { origin: Origin::here(), range, registration }))
+        Self(Arc::new(Region { range, origin: Origin::here(), age: Age::default(), registration }))
     }
 
     /// What was registered, which may be more than was asked for.
     #[inline]
     pub fn range(&self) -> Range<usize> {
         self.0.range.clone()
+    }
+
+    #[inline]
+    pub(super) fn start(&self) -> &usize {
+        &self.0.range.start
+    }
+
+    #[inline]
+    pub(super) fn age(&self) -> &Age {
+        &self.0.age
     }
 
     pub(super) fn is_shared(&self) -> bool {

@@ -1,43 +1,67 @@
 //! The regions that one cache keeps, under its lock.
 
-use std::collections::BTreeMap;
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxBuildHasher;
 
 use super::{Held, Limits, Registrar};
 use crate::system::forks_made;
-use crate::{Key, RangeMap, Result, Slab, Status};
+use crate::{RangeMap, Result, Status};
 
-const NO_HINT: Key = Key::from_bits(0);
 const HINTS_PER_REGION: usize = 4;
 const LEAST_HINTS: usize = 1024;
 /// How many held regions a miss passes over in search of an idle one, to keep under the limits.
 const PATIENCE: usize = 64;
 
 pub struct Regions<R> {
-    entries: Slab<Entry<R>>,
-    by_address: RangeMap<Key>,
-    /// What was last found for a page. It spares most hits the search of `by_address`.
-    hints: Vec<Key>,
-    /// By `Entry::filed_at`. A hit only stamps its entry, and eviction files it anew.
-    by_age: BTreeMap<u64, Key>,
+    /// Most lookups are of a buffer that was registered before, and end here.
+    entries: HashSet<Entry<R>, FxBuildHasher>,
+    /// The start of the region that was last found for a page. It spares most of the other lookups
+    /// the search of `by_address`.
+    hints: Vec<usize>,
+    by_address: RangeMap<()>,
+    /// Starts, by `Age::filed_at`. A hit only stamps its region, and eviction files it anew.
+    by_age: BTreeMap<u64, usize>,
     clock: u64,
     bytes: usize,
     forks_seen: u64,
     limits: Limits,
 }
 
-struct Entry<R> {
-    held: Held<R>,
-    used_at: u64,
-    filed_at: u64,
+/// A region, which its start stands for. A table of bare pointers stays in the CPU's cache.
+struct Entry<R>(Held<R>);
+
+impl<R> Borrow<usize> for Entry<R> {
+    #[inline]
+    fn borrow(&self) -> &usize {
+        self.0.start()
+    }
 }
+
+impl<R> Hash for Entry<R> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.start().hash(state);
+    }
+}
+
+impl<R> PartialEq for Entry<R> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.start() == other.0.start()
+    }
+}
+
+impl<R> Eq for Entry<R> {}
 
 impl<R> Regions<R> {
     pub fn new(limits: Limits) -> Self {
         Self {
-            entries: Slab::new(),
+            entries: HashSet::default(),
             by_address: RangeMap::new(),
-            hints: vec![NO_HINT; LEAST_HINTS],
+            hints: vec![0; LEAST_HINTS],
             by_age: BTreeMap::new(),
             clock: 0,
             bytes: 0,
@@ -49,27 +73,29 @@ impl<R> Regions<R> {
     /// The region that covers `range`, which counts as a use of it.
     #[inline]
     pub fn find(&mut self, range: &Range<usize>) -> Option<&Held<R>> {
-        let place = self.hint_place(range.start);
-        let hinted = self.entries.get(self.hints[place]);
-        if !hinted.is_some_and(|entry| entry.held.range().contains(&range.start)) {
-            self.hints[place] = self.search(range.start)?;
-        }
-        let entry = self.entries.get_mut(self.hints[place])?;
+        let Entry(held) = match self.entries.get(&range.start) {
+            Some(entry) => entry,
+            None => Self::around(range.start, &self.entries, &mut self.hints, &self.by_address)?,
+        };
         self.clock += 1;
-        entry.used_at = self.clock;
-        (range.end <= entry.held.range().end).then_some(&entry.held)
+        held.age().used_at.store(self.clock, Relaxed);
+        (range.end <= held.range().end).then_some(held)
     }
 
     #[inline(never)]
-    fn search(&self, address: usize) -> Option<Key> {
-        self.by_address.get(address).map(|(_, &key)| key)
-    }
-
-    /// Neighbouring pages get neighbouring places, and the higher bits spread aligned buffers.
-    #[inline]
-    fn hint_place(&self, address: usize) -> usize {
-        let (page, bits) = (address >> 12, self.hints.len().trailing_zeros());
-        (page ^ page >> bits ^ page >> bits >> bits) & (self.hints.len() - 1)
+    fn around<'a>(
+        address: usize,
+        entries: &'a HashSet<Entry<R>, FxBuildHasher>,
+        hints: &mut [usize],
+        by_address: &RangeMap<()>,
+    ) -> Option<&'a Entry<R>> {
+        // The golden ratio spreads evenly spaced buffers best.
+        let hash = (address >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hint = &mut hints[hash >> (usize::BITS - hints.len().ilog2())];
+        entries.get(hint).filter(|Entry(held)| held.range().contains(&address)).or_else(|| {
+            *hint = by_address.get(address)?.0.start;
+            entries.get(hint)
+        })
     }
 
     /// Makes a region for `range`, in place of those that overlap it.
@@ -121,15 +147,20 @@ impl<R> Regions<R> {
 
     fn insert(&mut self, held: Held<R>) -> Held<R> {
         self.clock += 1;
-        let entry = Entry { held: held.clone(), used_at: self.clock, filed_at: self.clock };
-        let key = self.entries.insert(entry);
-        self.by_address.insert(held.range(), key).expect("overlapping regions have been removed");
-        self.by_age.insert(self.clock, key);
+        Self::file(&mut self.by_age, &held, self.clock);
+        self.entries.insert(Entry(held.clone()));
+        self.by_address.insert(held.range(), ()).expect("overlapping regions have been removed");
         self.bytes += held.range().len();
         if self.hints.len() < self.entries.len() * HINTS_PER_REGION {
-            self.hints = vec![NO_HINT; self.hints.len() * 2];
+            self.hints = vec![0; self.hints.len() * 2];
         }
         held
+    }
+
+    fn file(by_age: &mut BTreeMap<u64, usize>, held: &Held<R>, at: u64) {
+        held.age().used_at.store(at, Relaxed);
+        held.age().filed_at.store(at, Relaxed);
+        by_age.insert(at, *held.start());
     }
 
     /// Returns whether one more region of this size now fits the limits.
@@ -152,17 +183,17 @@ impl<R> Regions<R> {
     fn remove_oldest_idle(&mut self, patience: usize) -> Option<Held<R>> {
         let mut patience = patience.min(self.entries.len());
         while patience > 0 {
-            let (_, key) = self.by_age.pop_first()?;
-            let entry = self.entries.get_mut(key)?;
-            if entry.held.is_shared() {
+            let (filed_at, start) = self.by_age.pop_first()?;
+            let Entry(held) = self.entries.get(&start)?;
+            let mut used_at = held.age().used_at.load(Relaxed);
+            if held.is_shared() {
                 self.clock += 1;
-                entry.used_at = self.clock;
+                used_at = self.clock;
                 patience -= 1;
-            } else if entry.used_at == entry.filed_at {
-                return self.remove(key);
+            } else if used_at == filed_at {
+                return self.remove(start);
             }
-            entry.filed_at = entry.used_at;
-            self.by_age.insert(entry.filed_at, key);
+            Self::file(&mut self.by_age, held, used_at);
         }
         None
     }
@@ -173,10 +204,8 @@ impl<R> Regions<R> {
     }
 
     pub fn forget(&mut self, held: &Held<R>) {
-        if let Some(key) = self.search(held.range().start)
-            && self.entries.get(key).is_some_and(|entry| entry.held.is(held))
-        {
-            self.remove(key);
+        if self.entries.get(held.start()).is_some_and(|Entry(kept)| kept.is(held)) {
+            self.remove(*held.start());
         }
     }
 
@@ -189,14 +218,14 @@ impl<R> Regions<R> {
     }
 
     fn remove_overlapping(&mut self, range: &Range<usize>) -> Option<Held<R>> {
-        let (_, &key) = self.by_address.overlapping(range.clone()).next()?;
-        self.remove(key)
+        let (found, ()) = self.by_address.overlapping(range.clone()).next()?;
+        self.remove(found.start)
     }
 
-    fn remove(&mut self, key: Key) -> Option<Held<R>> {
-        let Entry { held, filed_at, .. } = self.entries.remove(key)?;
-        self.by_address.remove(held.range().start);
-        self.by_age.remove(&filed_at);
+    fn remove(&mut self, start: usize) -> Option<Held<R>> {
+        let Entry(held) = self.entries.take(&start)?;
+        self.by_address.remove(start);
+        self.by_age.remove(&held.age().filed_at.load(Relaxed));
         self.bytes -= held.range().len();
         Some(held)
     }

@@ -6,6 +6,7 @@
  *   cache_among_threads  the same, while threads call the functions that get patched
  *   ways                 tries each way
  *   deafen               switches invalidation off: each way must then leave a stale region
+ *   expect_no_hits       checks that the cache keeps nothing
  *   mpi_init, mpi_finalize
  */
 #include "unmapping.h"
@@ -110,6 +111,11 @@ static void try_ways(void)
     }
 }
 
+static void expect_no_hits(void)
+{
+    REQUIRE(!is_cached(bystander) && !is_cached(bystander));
+}
+
 static void blank(ucm_event_type_t type, ucm_event_t *event, void *arg)
 {
     (void)type, (void)arg;
@@ -165,6 +171,9 @@ static void make_cache_among_threads(void)
 static void mpi_init(void)
 {
     REQUIRE(MPI_Init(NULL, NULL) == MPI_SUCCESS);
+    /* Open MPI's patches alone pass the self-test, if it has promised their events. */
+    REQUIRE((library = dlopen("libucs.so.0", RTLD_NOW)) != NULL);
+    REQUIRE(UCX(ucm_test_external_events)(UCM_EVENT_VM_UNMAPPED) == UCS_OK);
 }
 
 static void mpi_finalize(void)
@@ -181,6 +190,7 @@ static const struct {
     {"cache_among_threads", make_cache_among_threads},
     {"ways", try_ways},
     {"deafen", deafen},
+    {"expect_no_hits", expect_no_hits},
 #ifdef WITH_MPI
     {"mpi_init", mpi_init},
     {"mpi_finalize", mpi_finalize},
