@@ -11,8 +11,8 @@ const STAGGER: Duration = Duration::from_millis(100);
 /// All paths have started by then. One whose host has answered has this long to itself.
 const LAST_START: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_millis(100);
-/// How often a handshake that was cut short is begun again, whatever the time. An acceptor drops
-/// those of a dialer that was stopped.
+/// How often a handshake that was cut short is begun again; past the deadline, once. An acceptor
+/// drops those of a dialer that was stopped.
 const SECOND_CHANCES: u32 = 3;
 const SECOND_CHANCE: Duration = Duration::from_secs(1);
 /// A refusal where the peer used to be means that it has gone, or that a firewall has closed that
@@ -127,7 +127,7 @@ impl Race {
         self.leader.take_if(|leader| *leader == index);
         let has_second_chance = setback == Setback::Cut && self.second_chances > 0;
         if has_second_chance {
-            self.second_chances -= 1;
+            self.second_chances = if now < self.deadline { self.second_chances - 1 } else { 0 };
             self.deadline = self.deadline.max(now + SECOND_CHANCE);
         }
         let runner = &mut self.runners[index];
@@ -259,6 +259,19 @@ mod tests {
     fn a_cut_handshake_is_begun_again_a_few_times() {
         let (starts, end) = run(&[Fate::Fails(Setback::Cut)], None, FIRST_CONTACT);
         assert_eq!((starts.len(), end), (4, 300));
+    }
+
+    #[test]
+    fn slow_cuts_do_not_multiply_the_timeout() {
+        let mut now = Instant::now();
+        let (mut race, mut starts) = (Race::new(&[false], FIRST_CONTACT, now), 0);
+        while let Some(index) = race.next_start(now) {
+            race.on_connected(index);
+            now += FIRST_CONTACT.to_connect;
+            race.on_failed(index, Setback::Cut, ucs::error!(IO_ERROR, "no"), now);
+            (now, starts) = (now + RETRY, starts + 1);
+        }
+        assert!(starts == 2 && race.is_lost(now));
     }
 
     #[test]
