@@ -104,7 +104,9 @@ impl Output {
     #[inline]
     fn keep(&mut self, front: &[u8], payload: Option<Loan>, taken: usize) {
         debug_assert!(self.borrowed.is_none());
-        self.copied.extend(front.get(taken..).unwrap_or_default());
+        if taken < front.len() {
+            self.copied.extend(&front[taken..]);
+        }
         if let Some(loan) = payload {
             let offset = taken.saturating_sub(front.len());
             self.borrowed = Some(Borrowed { loan, offset });

@@ -110,10 +110,17 @@ impl Hub {
         count
     }
 
-    #[inline]
+    #[inline(always)]
     fn visit_listed(&self, events: &Events<'_>) -> u32 {
+        match self.to_visit.with(|keys| keys.len()) {
+            0 => 0,
+            listed => self.visit_oldest(listed, events),
+        }
+    }
+
+    fn visit_oldest(&self, links: usize, events: &Events<'_>) -> u32 {
         let mut count = 0;
-        for _ in 0..self.to_visit.with(|keys| keys.len()) {
+        for _ in 0..links {
             if let Some(link) = self.to_visit.with(VecDeque::pop_front).and_then(|k| self.link(k)) {
                 link.ledger.with(|ledger| ledger.is_listed = false);
                 count += self.visit(&link, events);
