@@ -17,7 +17,7 @@ mod lifetime;
 mod memory;
 pub mod messages;
 pub mod node;
-mod peer;
+pub mod peer;
 mod reentry;
 pub mod rig;
 mod transfers;

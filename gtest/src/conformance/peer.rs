@@ -4,6 +4,8 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use ucs::MemoryType;
 use uct::{Ep, Sent};
 
@@ -79,6 +81,10 @@ impl Peer {
 
     pub fn hear_number(&mut self) -> u64 {
         u64::from_ne_bytes(self.hear().try_into().unwrap())
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as _), signal).unwrap();
     }
 
     pub fn kill(mut self) {

@@ -3,6 +3,7 @@
 mod doubles;
 mod loader;
 mod network;
+mod rdma;
 mod tcp;
 
 use gtest::cases;
@@ -10,8 +11,10 @@ use gtest::conformance::{Suite, messages, node, plugin_folder, rig, skip};
 
 static SUITE: Suite = Suite {
     prepare_host: network::add_devices,
-    own_cases: |resource| {
-        if resource == "tcp/lo" { tcp::CASES } else { doubles::own_cases(resource) }
+    own_cases: |resource| match resource {
+        "tcp/lo" => tcp::CASES,
+        _ if ["rc_", "ud_"].iter().any(|family| resource.starts_with(family)) => rdma::CASES,
+        _ => doubles::own_cases(resource),
     },
     ..Suite::USUAL
 };

@@ -121,7 +121,9 @@ impl Links {
         for link in keys.into_iter().filter_map(|key| self.at(key)) {
             let is_unused =
                 Rc::strong_count(&link) == 2 && link.waiters.with(|waiters| waiters.is_empty());
-            if let Err(error) = link.ep.check() {
+            if matches!(link.pairing.get(), Pairing::Joined { .. }) {
+                // A peer that is slow to pair would look dead. The courier watches it until then.
+            } else if let Err(error) = link.ep.check() {
                 link.fail(error);
             } else if is_unused && !link.attr().capabilities.contains(Capabilities::PAIRED) {
                 self.remove(&link);

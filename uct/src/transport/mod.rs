@@ -221,7 +221,7 @@ pub trait Ep: 'static {
     }
 
     /// Joins the peer's endpoint with this `address`, once. From now on that one's messages
-    /// arrive; nothing is sent on this one before both have paired.
+    /// arrive; nothing is sent on this one, nor is it checked, before both have paired.
     fn pair(&self, _address: &[u8]) -> Result<()> {
         Err(lacks("pair endpoints"))
     }

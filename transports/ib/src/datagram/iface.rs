@@ -103,9 +103,11 @@ impl<Q: DatagramQueues> uct::transport::Iface for Iface<Q> {
     }
 
     fn connect(&self, address: &[u8], params: ConnectParams) -> Result<Ep<Q>> {
-        let member =
-            self.hub.with(|hub| hub.connect(&hub.address.parse_peer(address)?, params.cookie))?;
-        self.keeper.rouse();
+        let member = self.hub.with(|hub| {
+            // Inside the loan, so that no visit can be stopping the timer meanwhile.
+            self.keeper.rouse();
+            hub.connect(&hub.address.parse_peer(address)?, params.cookie)
+        })?;
         Ok(Ep { hub: self.hub.clone(), member })
     }
 
