@@ -4,8 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gtest::{CProgram, Job, Output, Result, Stop, Tree, Trial};
-use gtest::{ensure, long_test, peers, source_path, test, work_dir};
+use gtest::{ensure, gpu, long_test, peers, source_path, test, work_dir};
 use serde_json::Value;
+
+const DOCTOR: &str = "ucx_info --doctor --json 2>/dev/null";
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -18,13 +20,19 @@ pub fn trials() -> Vec<Trial> {
         test("doctor::a_missing_plugin", a_missing_plugin),
         test("doctor::a_missing_library", a_missing_library),
         test("doctor::nothing_works", nothing_works),
+        test("doctor::a_gpu_double", a_gpu_double),
+        long_test("doctor::soft_roce", soft_roce),
         long_test("doctor::a_firewall_that_drops_everything", a_firewall_that_drops_everything),
     ]
 }
 
 /// A script that finds the tools of the tree at `prefix` by name.
+fn job(prefix: &Path, commands: &str) -> Job {
+    Job::new("bash").args(["-c", &format!("PATH=$0/bin:$PATH; {commands}")]).arg(prefix)
+}
+
 fn script(prefix: &Path, commands: &str) -> Result<Output> {
-    Job::new("bash").args(["-c", &format!("PATH=$0/bin:$PATH; {commands}")]).arg(prefix).output()
+    job(prefix, commands).output()
 }
 
 struct Report {
@@ -39,7 +47,10 @@ impl Report {
     }
 
     fn in_tree(prefix: &Path, before: &str) -> Result<Self> {
-        let output = script(prefix, &format!("{before} ucx_info --doctor --json 2>/dev/null"))?;
+        Self::parse(script(prefix, &format!("{before} {DOCTOR}"))?)
+    }
+
+    fn parse(output: Output) -> Result<Self> {
         let json = serde_json::from_str::<Value>(&output.text);
         let json = json.map_err(|error| Stop::Failed(format!("{error}\n{output}")))?;
         let agrees = json["can_communicate"] == (output.code == Some(0));
@@ -183,6 +194,24 @@ fn nothing_works() -> Result {
     report.works(&["self"])?;
     report.expect("transports", "tcp", &[("state", "absent")])?;
     report.fails("cma", "needs another transport", "")
+}
+
+fn a_gpu_double() -> Result {
+    let [driver, gdr] = [gpu::driver_double()?, gpu::gdrcopy_double()?];
+    let [driver, gdr] = [&driver, &gdr].map(|file| file.with_file_name(""));
+    let report = Report::of(&format!("LD_LIBRARY_PATH='{}:{}'", driver.display(), gdr.display()))?;
+    report.works(&["cuda_copy", "cuda_ipc", "gdr_copy"])
+}
+
+fn soft_roce() -> Result {
+    let in_guest = |before: &str| {
+        let commands = format!("{before} {DOCTOR}");
+        Report::parse(job(Tree::under_test()?.prefix(), &commands).in_guest().output()?)
+    };
+    in_guest("")?.works(&["rc_verbs", "ud_verbs"])?;
+    let limited = in_guest("ulimit -l 16; setpriv --bounding-set -ipc_lock")?;
+    limited.works(&["posix", "tcp"])?;
+    limited.fails("ud_verbs", "", "ulimit -l")
 }
 
 fn a_firewall_that_drops_everything() -> Result {
