@@ -168,6 +168,24 @@ CASE(a_stream_that_is_read_flows_while_messages_fill_the_limit)
     pair_close();
 }
 
+CASE(the_stream_of_a_lost_peer_that_nobody_can_read_stops_counting)
+{
+    setenv("UCX_KEEPALIVE_INTERVAL", "10ms", true);
+    open_pair(EVERYTHING);
+    struct node *stranger = node_open(EVERYTHING);
+    stranger->ep = node_connect(stranger, there);
+    static char bytes[2 * LIMIT];
+    forget(ucp_stream_send_nbx(stranger->ep, bytes, sizeof(bytes), PLAIN));
+    check_delivery(stranger->ep, there, 8);
+    settle();
+    node_close(stranger);
+    /* With the stream's bytes, these would pass the limit. */
+    for (size_t i = 0; i < LIMIT / 2 / SIZE; i++) {
+        send_finish(send_start(here->ep, FLOOD, SIZE, i));
+    }
+    pair_close();
+}
+
 static void sleep_on(ucs_status_ptr_t request)
 {
     struct pollfd events = {.events = POLLIN};

@@ -28,7 +28,7 @@ pub(crate) struct StreamState {
     receives: Pending<StreamReceive>,
     /// The endpoint is on the worker's list of readable ones.
     listed: Cell<bool>,
-    /// Some bytes could not be held, so none after them is.
+    /// Some bytes have been dropped, so none after them is kept.
     is_broken: Cell<bool>,
 }
 
@@ -216,6 +216,12 @@ impl Endpoint {
         let any = !receives.is_empty();
         receives.into_iter().for_each(|receive| receive.end(status));
         any
+    }
+
+    /// For a pair that failed before the user made this side of it, which it now cannot.
+    pub(crate) fn give_up_stream(&self) {
+        self.stream.is_broken.set(true);
+        self.discard_stream();
     }
 
     pub(crate) fn discard_stream(&self) {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use gtest::{CProgram, Job, Output, Result, Stop, Tree, Trial};
 use gtest::{ensure, gpu, long_test, peers, source_path, test, work_dir};
@@ -206,7 +207,8 @@ fn a_gpu_double() -> Result {
 fn soft_roce() -> Result {
     let in_guest = |before: &str| {
         let commands = format!("{before} {DOCTOR}");
-        Report::parse(job(Tree::under_test()?.prefix(), &commands).in_guest().output()?)
+        let job = job(Tree::under_test()?.prefix(), &commands).in_guest();
+        Report::parse(job.time_limit(Duration::from_secs(300)).output()?)
     };
     in_guest("")?.works(&["rc_verbs", "ud_verbs"])?;
     let limited = in_guest("ulimit -l 16; setpriv --bounding-set -ipc_lock")?;

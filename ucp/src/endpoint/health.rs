@@ -141,8 +141,7 @@ impl Endpoint {
             | self.worker.fail_receives(error.status(), |receive| receive.endpoint.is(self))
             | self.abort_stream(error.status());
         if !self.is_held() {
-            // No endpoint can be made to read it now.
-            self.discard_stream();
+            self.give_up_stream();
         }
         self.advance();
         drop(self.worker.probing.with(|probing| probing.remove(&self.key)));

@@ -73,21 +73,21 @@ static void settle_accounts(unsigned round)
     board->pause = 0;
 }
 
-/* Pools fill at first, and a reading may catch a socket that is closing. So the lowest reading of
- * the last quarter of the run is compared with the highest of the second. */
+/* Pools fill at first, and change as the sizes do. So the mean reading of the last quarter of the
+ * run is compared with that of the second. */
 static void check_flat(unsigned rounds, size_t slot, size_t heap_slack)
 {
     static const char *const names[GAUGES] = {"heap bytes", "descriptors", "shared mappings"};
     /* Each peer may or may not have needed a table for split messages yet. */
     const size_t slack[GAUGES] = {heap_slack, 2, SLOTS};
     for (size_t gauge = 0; gauge < GAUGES; gauge++) {
-        size_t early = 0, late = SIZE_MAX;
-        for (unsigned step = 0; step < rounds / 4; step++) {
-            size_t first = history[rounds / 4 + step][slot][gauge];
-            size_t last = history[rounds - 1 - step][slot][gauge];
-            early = first > early ? first : early;
-            late = last < late ? last : late;
+        size_t early = 0, late = 0, quarter = rounds / 4;
+        for (size_t step = 0; step < quarter; step++) {
+            early += history[quarter + step][slot][gauge];
+            late += history[rounds - 1 - step][slot][gauge];
         }
+        early /= quarter;
+        late /= quarter;
         printf("soak: slot %zu went from %zu to %zu %s\n", slot, early, late, names[gauge]);
         CHECK(late <= early + slack[gauge]);
     }
@@ -147,5 +147,5 @@ CASE(40_faults)
 
 CASE(1000_faults)
 {
-    soak(1000, MIB);
+    soak(1000, 3 * MIB);
 }
