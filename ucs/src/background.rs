@@ -17,6 +17,12 @@ use crate::{Error, EventSet, Interest, Key, Result, Signal, Slab};
 /// Locked while it runs, and `None` once its watch is gone.
 type Handler = Arc<Mutex<Option<Box<dyn FnMut() + Send>>>>;
 
+/// A task, and where to say that it is done.
+type Errand = (&'static mut (dyn FnMut() + Send), mpsc::Sender<()>);
+
+/// No watch has this token.
+const ERRANDS: u64 = u64::MAX;
+
 thread_local! {
     static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) };
 }
@@ -24,6 +30,9 @@ thread_local! {
 struct Reactor {
     events: EventSet,
     handlers: Mutex<Slab<Handler>>,
+    errands: mpsc::Sender<Errand>,
+    /// Made in advance, so that a call works in a process that has run out of descriptors.
+    has_errands: Signal,
 }
 
 impl Reactor {
@@ -36,13 +45,16 @@ impl Reactor {
     }
 
     fn start() -> Result<Arc<Self>> {
-        let reactor = Arc::new(Self { events: EventSet::new()?, handlers: Mutex::default() });
+        let (events, has_errands) = (EventSet::new()?, Signal::new()?);
+        events.add(has_errands.as_fd(), ERRANDS, Interest::READ)?;
+        let (errands, to_run) = mpsc::channel();
+        let reactor = Arc::new(Self { events, handlers: Mutex::default(), errands, has_errands });
         let mask_failed = |errno| Error::os("cannot set the signal mask", errno);
         // The thread inherits the mask, so there is no moment at which it could take a signal.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).map_err(mask_failed)?;
         let spawned = thread::Builder::new().name("rucx".into()).spawn({
             let reactor = reactor.clone();
-            move || reactor.run()
+            move || reactor.run(&to_run)
         });
         mask.thread_set_mask().map_err(mask_failed)?;
         spawned.map_err(|error| {
@@ -52,11 +64,24 @@ impl Reactor {
         Ok(reactor)
     }
 
-    fn run(&self) {
+    fn run(&self, errands: &mpsc::Receiver<Errand>) {
         IS_BACKGROUND.set(true);
+        let run_errand = |(task, done): Errand| {
+            task();
+            _ = done.send(());
+        };
+        let on_event = |token, _| match token {
+            ERRANDS => {
+                self.has_errands.clear();
+                errands.try_iter().for_each(run_errand);
+            }
+            _ => self.dispatch(token),
+        };
         loop {
-            if let Err(error) = self.events.wait(None, |token, _| self.dispatch(token)) {
-                return log::error!("the background thread stops: {error}");
+            if let Err(error) = self.events.wait(None, on_event) {
+                log::error!("the background thread watches no more descriptors: {error}");
+                // Peers would take the end of this thread for the death of the process.
+                return errands.iter().for_each(run_errand);
             }
         }
     }
@@ -136,20 +161,11 @@ pub fn call(task: &mut (dyn FnMut() + Send)) -> Result<()> {
         task();
         return Ok(());
     }
-    // SAFETY: only the handler uses the task, and the watch, whose drop waits for the handler and
-    // destroys it, ends with this function.
+    let reactor = Reactor::get()?;
+    // SAFETY: this function returns only once the errand has been run or dropped.
     let task: &'static mut (dyn FnMut() + Send) = unsafe { mem::transmute(task) };
     let (done, finished) = mpsc::channel();
-    let start = Arc::new(Signal::new()?);
-    let _watch = Watch::new(start.as_fd(), Interest::READ, {
-        let start = start.clone();
-        move || {
-            if start.clear() {
-                task();
-                let _ = done.send(());
-            }
-        }
-    })?;
-    start.raise();
+    _ = reactor.errands.send((task, done));
+    reactor.has_errands.raise();
     finished.recv().map_err(|_| crate::error!(CANCELED, "the background thread has stopped"))
 }

@@ -2,9 +2,13 @@
 #![allow(unsafe_code)] // Fork handlers and memory probes have no safe wrappers.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
 
 use nix::errno::Errno;
 use nix::unistd::{SysconfVar, gethostname, sysconf};
@@ -19,11 +23,42 @@ pub fn host_name() -> String {
 
 /// Equal in processes under one running kernel. Without `/proc` it stands for the host name.
 pub fn boot_id() -> u64 {
-    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    // Peers compare this, so the hash may not vary between builds, as `Hash` is free to.
-    id.unwrap_or_else(|_| host_name()).trim().bytes().fold(0xcbf2_9ce4_8422_2325, |fnv, byte| {
+    match Identity::of_kernel() {
+        Identity::UNKNOWN => hash(&host_name()),
+        Identity(known) => known,
+    }
+}
+
+/// Peers compare this, so it may not vary between builds, as `Hash` is free to.
+fn hash(text: &str) -> u64 {
+    text.trim().bytes().fold(0xcbf2_9ce4_8422_2325, |fnv, byte| {
         (fnv ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })
+}
+
+/// Names a running kernel, or one of its namespaces, as far as `/proc` tells. It can rule a way to
+/// a peer out; only trying proves one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity(pub u64);
+
+impl Identity {
+    pub const UNKNOWN: Self = Self(0);
+
+    pub fn of_kernel() -> Self {
+        let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        id.map_or(Self::UNKNOWN, |id| Self(hash(&id)))
+    }
+
+    /// The calling thread's. `kind` is a name in `/proc/PID/ns`.
+    pub fn of_namespace(kind: &str) -> Self {
+        let namespace = std::fs::metadata(format!("/proc/thread-self/ns/{kind}"));
+        namespace.map_or(Self::UNKNOWN, |namespace| Self(namespace.ino()))
+    }
+
+    /// False if either is unknown.
+    pub fn differs_from(self, other: Self) -> bool {
+        self != other && self != Self::UNKNOWN && other != Self::UNKNOWN
+    }
 }
 
 /// 0 until forks are being counted.
@@ -53,6 +88,12 @@ fn start_counting_forks() -> u64 {
     }
     extern "C" fn in_child() {
         FORK_EPOCH.fetch_add(1, Relaxed);
+        for fd in NOT_INHERITED.iter().map(|place| place.swap(NO_FD, Relaxed)) {
+            if fd != NO_FD {
+                // SAFETY: its `CloseOnFork` neither uses nor closes it in this process.
+                unsafe { libc::close(fd) };
+            }
+        }
     }
     // SAFETY: the handlers are async-signal-safe, and libc forgets them if we are unloaded.
     unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
@@ -72,6 +113,51 @@ impl Origin {
     #[inline]
     pub fn is_here(self) -> bool {
         self == Self::here()
+    }
+}
+
+const NO_FD: i32 = -1;
+static NOT_INHERITED: [AtomicI32; 64] = [const { AtomicI32::new(NO_FD) }; 64];
+
+/// Owns a descriptor that tells others that this process is there, and so must not live on in a
+/// forked child. It is for the few that a whole process shares: past 64, they are inherited.
+pub struct CloseOnFork<T> {
+    owner: ManuallyDrop<T>,
+    place: Option<&'static AtomicI32>,
+    origin: Origin,
+}
+
+impl<T: AsRawFd> CloseOnFork<T> {
+    pub fn new(owner: T) -> Self {
+        let (origin, fd) = (Origin::here(), owner.as_raw_fd());
+        let take = |place: &&AtomicI32| place.compare_exchange(NO_FD, fd, AcqRel, Relaxed).is_ok();
+        Self { owner: ManuallyDrop::new(owner), place: NOT_INHERITED.iter().find(take), origin }
+    }
+}
+
+impl<T> Deref for CloseOnFork<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        assert!(self.origin.is_here(), "a forked child uses its parent's descriptor");
+        &self.owner
+    }
+}
+
+impl<T> DerefMut for CloseOnFork<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        assert!(self.origin.is_here(), "a forked child uses its parent's descriptor");
+        &mut self.owner
+    }
+}
+
+impl<T> Drop for CloseOnFork<T> {
+    fn drop(&mut self) {
+        if self.origin.is_here() {
+            self.place.inspect(|place| _ = place.swap(NO_FD, AcqRel));
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.owner) };
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::NAME;
 use crate::iface::Iface;
+use crate::process::Process;
 
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -15,13 +16,13 @@ pub(crate) struct RegionKey {
 }
 
 pub(crate) struct Domain {
-    host: u64,
+    process: Process,
     guards: Guards,
 }
 
 impl Domain {
     pub(crate) fn new() -> Self {
-        Self { host: ucs::system::boot_id(), guards: Guards::default() }
+        Self { process: Process::new(), guards: Guards::default() }
     }
 }
 
@@ -39,7 +40,7 @@ impl uct::transport::Domain for Domain {
     }
 
     fn open_iface(&self, _: &Resource, _: &IfaceParams) -> Result<AnyIface> {
-        Ok(Iface::new(self.host).into())
+        Ok(Iface::new(&self.process)?.into())
     }
 
     fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {

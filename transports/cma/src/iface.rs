@@ -1,5 +1,5 @@
 use std::io::{IoSlice, IoSliceMut};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::AtomicU32;
 
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
@@ -7,35 +7,25 @@ use nix::unistd::Pid;
 use ucs::{Error, Result, bail, error};
 use uct::transport::Guard;
 use uct::{Capabilities, ConnectParams, Cost, Events, IfaceAttr, Window};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::domain::RegionKey;
+use crate::process::{Address, Process, SHARE_PIDS, UnforkedWord};
+use crate::ptracer::Refusal;
 
 /// The kernel moves a little under 2 GiB in one call.
 const MAX_COPY: usize = 1 << 30;
 
-#[repr(C)]
-#[derive(FromBytes, IntoBytes, Immutable)]
-struct Address {
-    host: u64,
-    pid: u64,
-    /// Finding this proves that the PID means the same process here, and that we may read it.
-    identity: Guard,
-}
-
 pub(crate) struct Iface {
     address: Address,
-    _identity: Box<AtomicU64>,
+    _identity: UnforkedWord,
 }
 
 impl Iface {
-    pub(crate) fn new(host: u64) -> Self {
-        let word = Box::default();
-        let identity = Guard::set(&word, ucs::random::u64());
-        Self {
-            address: Address { host, pid: std::process::id().into(), identity },
-            _identity: word,
-        }
+    pub(crate) fn new(process: &Process) -> Result<Self> {
+        let word = UnforkedWord::new()?;
+        let identity = Guard::set(word.get(), ucs::random::u64().max(1));
+        Ok(Self { address: process.address(identity), _identity: word })
     }
 }
 
@@ -53,17 +43,15 @@ impl uct::transport::Iface for Iface {
     }
 
     fn connect(&self, address: &[u8], _: ConnectParams) -> Result<Ep> {
-        let parsed = Address::read_from_bytes(address).ok();
-        let Some((pid, peer)) = parsed.and_then(|peer| Some((peer.pid.try_into().ok()?, peer)))
-        else {
+        let Ok(peer) = Address::read_from_bytes(address) else {
             bail!(INVALID_PARAM, "these {} bytes are not a cma address", address.len());
         };
-        if peer.host != self.address.host {
-            bail!(UNREACHABLE, "the peer is on another host");
-        }
-        let ep = Ep(Pid::from_raw(pid));
+        let pid = self.address.locate(&peer)?;
+        let ep = Ep { pid, other_user_namespace: self.address.is_in_another_user_namespace(&peer) };
         if !ep.read_guarded(&mut [], 0, peer.identity)? {
-            bail!(UNREACHABLE, "process {pid} is not the peer (another PID namespace?)");
+            return Err(
+                error!(UNREACHABLE, "process {pid} is not the peer").with_remedy(SHARE_PIDS)
+            );
         }
         Ok(ep)
     }
@@ -82,7 +70,10 @@ impl uct::transport::Iface for Iface {
     }
 }
 
-pub(crate) struct Ep(Pid);
+pub(crate) struct Ep {
+    pid: Pid,
+    other_user_namespace: bool,
+}
 
 fn remote(address: u64, len: usize) -> RemoteIoVec {
     RemoteIoVec { base: address as usize, len }
@@ -106,7 +97,7 @@ impl Ep {
         let from = [remote(address, into.len()), remote(guard.address, size_of::<u64>())];
         let expected = into.len() + size_of::<u64>();
         let mut into = [IoSliceMut::new(into), IoSliceMut::new(found.as_mut_bytes())];
-        self.judge("process_vm_readv", process_vm_readv(self.0, &mut into, &from), expected)?;
+        self.judge("process_vm_readv", process_vm_readv(self.pid, &mut into, &from), expected)?;
         Ok(found == guard.value)
     }
 
@@ -117,7 +108,13 @@ impl Ep {
             Ok(_) => Errno::EFAULT,
             Err(cause) => cause,
         };
-        Err(Error::os(format_args!("{call} on process {} failed", self.0), cause))
+        let error = Error::os(format_args!("{call} on process {} failed", self.pid), cause);
+        Err(match cause {
+            Errno::EPERM | Errno::EACCES | Errno::ENOSYS => {
+                error.with_remedy(Refusal::examine(self.other_user_namespace).remedy())
+            }
+            _ => error,
+        })
     }
 }
 
@@ -135,7 +132,7 @@ impl uct::transport::Ep for Ep {
         self.read_guarded(&mut [], 0, guard)?.then_some(()).ok_or_else(stale_key)?;
         for (part, address) in from.chunks(MAX_COPY).zip((address..).step_by(MAX_COPY)) {
             let written =
-                process_vm_writev(self.0, &[IoSlice::new(part)], &[remote(address, part.len())]);
+                process_vm_writev(self.pid, &[IoSlice::new(part)], &[remote(address, part.len())]);
             self.judge("process_vm_writev", written, part.len())?;
         }
         Ok(())

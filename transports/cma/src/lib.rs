@@ -2,6 +2,7 @@
 
 mod domain;
 mod iface;
+mod process;
 mod ptracer;
 
 use ucs::Result;

@@ -1,77 +1,180 @@
-//! Wakes a sleeping peer: an empty datagram to its abstract Unix socket.
+//! Waking a sleeper.
+//!
+//! An iface sleeps on its bell, a Unix socket that peers ring with an empty datagram. Peers in
+//! another network namespace cannot name that socket. They are handed its chimes instead: two event
+//! descriptors, which background threads turn into rings on either side.
 
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use ucs::{Error, Result};
+use nix::errno::Errno;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use ucs::{Error, Interest, Result, Signal, bail};
+use uct::transport::Watch;
+
+use crate::datagram::{self, Socket, abstract_name};
+
+/// The id of the bell of an iface that may not open a socket, and so can wake nobody.
+const MUTE: u64 = 0;
+/// Stands for the bells of all peers that hold our chimes.
+const DISTANT: u64 = u64::MAX;
 
 pub(crate) struct Bell {
     id: u64,
-    socket: UnixDatagram,
+    socket: Result<Arc<Socket>>,
+    is_heard: bool,
+    chimes: OnceLock<Chimes>,
+    alarm: OnceLock<(Watch, TimerFd)>,
 }
 
-fn address(id: u64) -> io::Result<SocketAddr> {
-    let mut name = *b"rucx-bell-________________";
-    io::Write::write_fmt(&mut &mut name[10..], format_args!("{id:016x}"))?;
-    SocketAddr::from_abstract_name(name)
+struct Chimes {
+    _forwarder: Watch,
+    /// A peer raises this after a send.
+    message: Arc<Signal>,
+    /// We raise this after making room. It is never cleared: each peer watches for its edges.
+    room: Signal,
 }
 
-fn non_blocking(socket: UnixDatagram) -> io::Result<UnixDatagram> {
-    socket.set_nonblocking(true).map(|()| socket)
+fn ring(socket: &Socket, bell: u64) {
+    // If the peer's queue is full it wakes anyway, and most other errors mean that it is gone.
+    if let Err(cause @ (Errno::ENOBUFS | Errno::ENOMEM | Errno::EPERM | Errno::EACCES)) =
+        socket.send(&abstract_name("bell", bell), &[], &[])
+    {
+        log::error!("{}", datagram::failure("cannot wake a peer", cause));
+    }
 }
 
 impl Bell {
-    pub(crate) fn new() -> Result<Self> {
-        let id = ucs::random::u64().max(1);
-        let socket =
-            address(id).and_then(|name| UnixDatagram::bind_addr(&name)).and_then(non_blocking);
-        Ok(Self {
-            id,
-            socket: socket.map_err(|cause| Error::os("cannot open a Unix socket", cause))?,
-        })
+    /// `is_heard` says whether the iface may sleep. One that does not can do without a socket.
+    pub(crate) fn new(is_heard: bool) -> Result<Self> {
+        let id = ucs::random::u64() >> 1 | 1;
+        let socket = Socket::bound(&abstract_name("bell", id))
+            .map(Arc::new)
+            .map_err(|cause| datagram::failure("cannot open a Unix socket for wake-ups", cause));
+        let id = match &socket {
+            Ok(_) => id,
+            Err(error) if is_heard => return Err(error.clone()),
+            Err(_) => MUTE,
+        };
+        Ok(Self { id, socket, is_heard, chimes: OnceLock::new(), alarm: OnceLock::new() })
     }
 
-    /// Never zero.
     pub(crate) fn id(&self) -> u64 {
         self.id
     }
 
-    /// Proves that the peer with this bell and we can wake each other.
-    pub(crate) fn probe(peer: u64) -> Result<()> {
-        UnixDatagram::unbound().and_then(|socket| socket.connect_addr(&address(peer)?)).map_err(
-            |cause| {
-                Error::os(
-                    "cannot reach the peer's wake-up socket (another network namespace?)",
-                    cause,
-                )
-            },
-        )
+    pub(crate) fn is_heard(&self) -> bool {
+        self.is_heard
     }
 
+    pub(crate) fn event_fd(&self) -> Option<BorrowedFd<'_>> {
+        self.socket.as_ref().ok().filter(|_| self.is_heard).map(|socket| socket.as_fd())
+    }
+
+    /// Whether the peer had a bell that this network namespace does not have now.
+    pub(crate) fn is_missing(peer: u64) -> bool {
+        peer != MUTE && Socket::probe(&abstract_name("bell", peer)) == Err(Errno::ECONNREFUSED)
+    }
+
+    /// Rings a bell that a peer has left in our inbox, or that a [`Cord`] has proved.
     #[cold]
-    pub(crate) fn ring(&self, peer: u64) {
-        let send = |socket: &UnixDatagram| socket.send_to_addr(&[], &address(peer)?);
-        // Unread datagrams count against the socket that sent them, so a fresh one may get through.
-        // If not, the peer's queue is full and it wakes anyway. Other errors mean that it is gone.
-        if send(&self.socket).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock) {
-            match UnixDatagram::unbound().and_then(non_blocking) {
-                Ok(fresh) => _ = send(&fresh),
-                Err(cause) => log::error!("{}", Error::os("cannot wake a peer", cause)),
-            }
+    pub(crate) fn ring(&self, bell: u64) {
+        match (bell, &self.socket) {
+            (DISTANT, _) => self.chimes.get().into_iter().for_each(|chimes| chimes.room.raise()),
+            (_, Ok(socket)) => ring(socket, bell),
+            (_, Err(_)) => {}
         }
     }
 
-    /// Returns whether the bell had rung.
-    pub(crate) fn silence(&self) -> bool {
+    pub(crate) fn silence(&self) {
         // Bounded, because anyone in the network namespace can ring.
-        (0..64).take_while(|_| self.socket.recv(&mut []).is_ok()).count() > 0
+        if let Ok(socket) = &self.socket {
+            _ = (0..64).try_for_each(|_| socket.receive_from(&mut []).map(drop));
+        }
+    }
+
+    /// Has the background thread run `first` and then ring this bell, on each edge of `fd`.
+    fn ring_on(&self, fd: BorrowedFd<'_>, first: impl Fn() + Send + 'static) -> Result<Watch> {
+        let (socket, id) = (self.socket.clone()?, self.id);
+        Watch::new(fd, Interest::READ | Interest::EDGE, move || {
+            first();
+            ring(&socket, id);
+        })
+    }
+
+    /// Rings this bell once, in place of any earlier alarm.
+    pub(crate) fn set_alarm(&self, after: Duration) -> Result<()> {
+        let failed = |cause| Error::os("cannot set a timer", cause);
+        let (_, timer) = get_or_make(&self.alarm, || {
+            let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
+            let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags).map_err(failed)?;
+            Ok((self.ring_on(timer.as_fd(), || {})?, timer))
+        })?;
+        timer.set(Expiration::OneShot(after.into()), TimerSetTimeFlags::empty()).map_err(failed)
+    }
+
+    /// What a peer makes a [`Cord::distant`] of. They stay open as long as the bell does.
+    pub(crate) fn chimes(&self) -> Result<[RawFd; 2]> {
+        let chimes = get_or_make(&self.chimes, || {
+            let (message, room) = (Arc::new(Signal::new()?), Signal::new()?);
+            let raised = Arc::clone(&message);
+            let forwarder = self.ring_on(message.as_fd(), move || _ = raised.clear())?;
+            Ok(Chimes { _forwarder: forwarder, message, room })
+        })?;
+        Ok([chimes.message.as_fd().as_raw_fd(), chimes.room.as_fd().as_raw_fd()])
     }
 }
 
-impl AsFd for Bell {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}
+
+/// How a sender wakes its peer, and is woken by it.
+pub(crate) enum Cord {
+    Near { bell: u64 },
+    Distant { message: OwnedFd, _room: Option<(Watch, OwnedFd)> },
+}
+
+impl Cord {
+    /// Proves that we and the peer with this bell can wake each other.
+    pub(crate) fn near(ours: &Bell, bell: u64) -> Result<Self> {
+        ours.socket.as_ref().map_err(Error::clone)?;
+        if bell == MUTE {
+            bail!(UNREACHABLE, "the peer could not open a Unix socket to wake us with");
+        }
+        match Socket::probe(&abstract_name("bell", bell)) {
+            Ok(()) => Ok(Self::Near { bell }),
+            Err(Errno::ECONNREFUSED) => Err(ucs::error!(
+                UNREACHABLE,
+                "a worker may sleep, and the peer's wake-up socket is not in this network namespace"
+            )
+            .with_remedy("share the network namespace (--network=host)")),
+            Err(cause) => Err(datagram::failure("cannot reach the peer's wake-up socket", cause)),
+        }
+    }
+
+    pub(crate) fn distant(ours: &Bell, [message, room]: [OwnedFd; 2]) -> Result<Self> {
+        let forwarder = ours.is_heard.then(|| ours.ring_on(room.as_fd(), || {})).transpose()?;
+        Ok(Self::Distant { message, _room: forwarder.map(|forwarder| (forwarder, room)) })
+    }
+
+    pub(crate) fn pull(&self, ours: &Bell) {
+        match self {
+            Self::Near { bell } => ours.ring(*bell),
+            // This fails only on a full counter, which has woken the peer too.
+            Self::Distant { message, .. } => _ = nix::unistd::write(message, &1u64.to_ne_bytes()),
+        }
+    }
+
+    /// What the peer is to [`Bell::ring`] to wake us.
+    pub(crate) fn our_end(&self, ours: &Bell) -> u64 {
+        match self {
+            Self::Near { .. } => ours.id,
+            Self::Distant { .. } => DISTANT,
+        }
     }
 }

@@ -1,6 +1,9 @@
 //! Allocates memory that peers on this host can map.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
+use ucs::system::Identity;
 use ucs::{Key, MemoryType, MemoryTypes, Result, Slab};
 use uct::transport::AnyIface;
 use uct::{
@@ -8,20 +11,24 @@ use uct::{
 };
 
 use crate::iface::Iface;
-use crate::segment::{Backing, Reference};
+use crate::segment::{Backing, Reference, Segment};
+
+/// How long attaching waits for an owner that has to hand its segment over.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Domain<B> {
-    host: u64,
-    segments: Mutex<Slab<B>>,
+    backing: B,
+    host: Identity,
+    segments: Mutex<Slab<Segment>>,
 }
 
 impl<B: Backing> Domain<B> {
-    pub(crate) fn new() -> Self {
-        Self { host: ucs::system::boot_id(), segments: Mutex::default() }
+    pub(crate) fn new(backing: B) -> Self {
+        Self { backing, host: Identity::of_kernel(), segments: Mutex::default() }
     }
 
     /// A key's two words are the owner's address and the length.
-    fn keep(&self, segment: B, key: &Reference<B>) -> RegionInfo {
+    fn keep(&self, segment: Segment, key: &Reference<B>) -> RegionInfo {
         let [owner_address, length] = key.words;
         RegionInfo {
             address: segment.start().as_ptr().expose_provenance(),
@@ -48,21 +55,24 @@ impl<B: Backing> uct::transport::Domain for Domain<B> {
     }
 
     fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
-        Ok(Iface::<B>::new(self.host, params.wakeup)?.into())
+        Ok(Iface::new(self.backing.clone(), self.host, params.wakeup)?.into())
     }
 
     fn allocate(&self, address: Option<usize>, length: usize, _: MemoryType) -> Result<RegionInfo> {
-        let (segment, locator) = B::create(address, length)?;
+        let (segment, locator) = self.backing.create(address, length, None)?;
         let words = [segment.start().addr().get() as u64, length as u64];
         Ok(self.keep(segment, &Reference { words, locator }))
     }
 
     fn attach(&self, key: &[u8]) -> Result<RegionInfo> {
         let key = Reference::<B>::parse(key, self.host)?;
-        Ok(self.keep(B::open(key.locator, key.words[1] as usize)?, &key))
+        let (locator, length) = (key.locator, key.words[1] as usize);
+        let ask = |why| self.backing.fetch(locator, length, why)?.wait(PATIENCE);
+        Ok(self.keep(self.backing.open(locator, length).or_else(ask)?, &key))
     }
 
     fn release(&self, handle: u64) {
-        self.segments.lock().remove(Key::from_bits(handle));
+        // Dropped outside the lock: it may wait for the background thread.
+        let _segment = self.segments.lock().remove(Key::from_bits(handle));
     }
 }

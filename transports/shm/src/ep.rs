@@ -1,76 +1,99 @@
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::SeqCst;
 
-use ucs::system::Origin;
-use ucs::{Result, bail};
+use ucs::{Lent, Result, bail};
 use uct::Sent;
 use uct::transport::{Ep as _, pack_short};
 
 use crate::bell::Bell;
+use crate::dial::Dial;
 use crate::iface::Home;
-use crate::mailbox::Mailbox;
-use crate::queue::Sender;
+use crate::link::Link;
+use crate::mailbox::{self, PeerMailbox};
 use crate::segment::{Backing, Reference};
 
-/// The way into one peer's mailbox.
-pub(crate) struct Route<B: Backing> {
-    sender: Sender,
-    peer: Mailbox<B>,
-    peer_may_sleep: bool,
-    peer_bell: u64,
+/// The way into one peer's mailbox, or the attempt at one.
+pub(crate) struct Route {
+    link: OnceCell<Link>,
     /// The size of the last send that was refused, while the iface has us on its list.
     refused: Cell<Option<usize>>,
-    home: Rc<Home<B>>,
-    origin: Origin,
+    home: Rc<Home>,
+    pub(crate) dial: Lent<Dial>,
+    pub(crate) cookie: u64,
 }
 
-impl<B: Backing> Route<B> {
-    /// True if the peer will ring when it makes room. Otherwise we are off the iface's list.
+impl Route {
+    /// Takes the next step towards a link, if there is none yet.
+    #[cold]
+    pub(crate) fn connect(&self) -> Option<&Link> {
+        match self.dial.with(|dial| dial.poll(&self.home.bell)) {
+            Some(link) => Some(self.link.get_or_init(|| link)),
+            None => self.link.get(),
+        }
+    }
+
+    /// True if nothing can be sent until the iface is woken. Otherwise we are off the iface's list.
     pub(crate) fn wait_for_room(&self) -> bool {
-        let waits =
-            |size: &usize| self.sender.wait_for_room(&self.peer.inbox, *size, self.home.bell.id());
+        let waits = |size: &usize| match self.link.get() {
+            Some(link) => link.wait_for_room(*size, &self.home.bell),
+            None => self.dial.with(|dial| !matches!(dial, Dial::Failed(_))),
+        };
         self.refused.set(self.refused.get().filter(waits));
         self.refused.get().is_some()
     }
 }
 
-impl<B: Backing> Drop for Route<B> {
-    fn drop(&mut self) {
-        if self.origin.is_here() {
-            self.sender.retire(&self.peer.inbox);
-        }
-    }
-}
+pub(crate) struct Ep(Rc<Route>);
 
-pub(crate) struct Ep<B: Backing>(Rc<Route<B>>);
-
-impl<B: Backing> Ep<B> {
-    pub(crate) fn connect(home: &Rc<Home<B>>, address: &Reference<B>) -> Result<Self> {
-        let (peer, peer_bell) = Mailbox::open(address)?;
-        let peer_may_sleep = peer.may_sleep();
-        if peer_may_sleep || home.may_sleep {
-            Bell::probe(peer_bell)?;
+impl Ep {
+    pub(crate) fn connect<B: Backing>(
+        home: &Rc<Home>,
+        backing: &B,
+        address: &Reference<B>,
+        cookie: u64,
+    ) -> Result<Self> {
+        let [token, bell] = address.words;
+        let open = || PeerMailbox::enter(backing.open(address.locator, mailbox::LENGTH)?, token);
+        let peer = PeerMailbox::find(token).map_or_else(open, Ok);
+        let (link, dial) = match peer.and_then(|peer| Link::new(peer, &home.bell, bell, None)) {
+            Ok(link) => (link.check().map(|()| link.into())?, Dial::Over),
+            Err(why) => {
+                let fetch = backing.fetch(address.locator, mailbox::LENGTH, why)?;
+                if fetch.caller.is_near() && Bell::is_missing(bell) {
+                    bail!(UNREACHABLE, "the peer has destroyed its worker");
+                }
+                (OnceCell::new(), Dial::new(fetch, address.words))
+            }
+        };
+        let (refused, dial) = (Cell::new(None), Lent::new(dial));
+        let route = Rc::new(Route { link, refused, home: Rc::clone(home), dial, cookie });
+        if route.link.get().is_none() {
+            home.dialer.add(&route);
         }
-        peer.has_senders.store(1, SeqCst);
-        Ok(Self(Rc::new(Route {
-            sender: Sender::default(),
-            peer,
-            peer_may_sleep,
-            peer_bell,
-            refused: Cell::new(None),
-            home: Rc::clone(home),
-            origin: Origin::here(),
-        })))
+        Ok(Self(route))
     }
 
     #[cold]
     fn refuse(&self, size: usize) -> Sent {
         let route = &self.0;
-        if route.home.may_sleep && route.refused.replace(Some(size)).is_none() {
+        if route.home.bell.is_heard() && route.refused.replace(Some(size)).is_none() {
             route.home.blocked.with(|blocked| blocked.push(Rc::downgrade(route)));
         }
         Sent::Full
+    }
+
+    /// For a send that has found no link.
+    #[cold]
+    fn connect_or_report(&self) -> Option<&Link> {
+        let link = self.0.connect();
+        self.0.dial.with(|dial| {
+            if let Dial::Failed(error) = dial {
+                self.0.home.dialer.report(&self.0, error.clone());
+                self.0.home.has_chores.set(true);
+                *dial = Dial::Over;
+            }
+        });
+        link
     }
 
     #[inline(never)]
@@ -81,42 +104,56 @@ impl<B: Backing> Ep<B> {
     }
 
     #[inline(always)]
-    fn sent(&self) -> Sent {
-        if self.0.peer_may_sleep { self.wake_peer() } else { Sent::Done }
+    fn sent(&self, link: &Link) -> Sent {
+        if link.peer_may_sleep { self.wake_peer(link) } else { Sent::Done }
     }
 
     #[inline(never)]
-    fn wake_peer(&self) -> Sent {
-        let route = &self.0;
-        if route.sender.must_wake(&route.peer.inbox) {
-            route.home.bell.ring(route.peer_bell);
-        }
+    fn wake_peer(&self, link: &Link) -> Sent {
+        link.wake_peer(&self.0.home.bell);
         Sent::Done
     }
 }
 
-impl<B: Backing> uct::transport::Ep for Ep<B> {
+impl uct::transport::Ep for Ep {
     #[inline(always)]
     fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
-        match self.0.sender.send_small(&self.0.peer.inbox, id, header, payload, &self.0.home.pace) {
-            true => self.sent(),
-            false => self.send_short_slowly(id, header, payload),
+        match self.0.link.get() {
+            Some(link)
+                if link.sender.send_small(
+                    &link.peer.inbox,
+                    id,
+                    header,
+                    payload,
+                    &self.0.home.pace,
+                ) =>
+            {
+                self.sent(link)
+            }
+            _ => self.send_short_slowly(id, header, payload),
         }
     }
 
     #[inline(always)]
     fn send_packed(&self, id: u8, capacity: usize, pack: impl FnOnce(&mut [u8]) -> usize) -> Sent {
-        match self.0.sender.send(&self.0.peer.inbox, id, capacity, pack) {
-            true => self.sent(),
+        let Some(link) = self.0.link.get().or_else(|| self.connect_or_report()) else {
+            return self.refuse(capacity);
+        };
+        match link.sender.send(&link.peer.inbox, id, capacity, pack) {
+            true => self.sent(link),
             false => self.refuse(capacity),
         }
     }
 
     fn check(&self) -> Result<()> {
-        match (self.0.peer.presence.is_present(), self.0.peer.has_left.load(SeqCst)) {
-            (true, _) => Ok(()),
-            (false, 0) => bail!(CONNECTION_RESET, "the peer was killed, or exited without closing"),
-            (false, _) => bail!(NOT_CONNECTED, "the peer has destroyed its worker"),
+        // Checks come by the clock, and a worker that takes few turns makes few sweeps.
+        self.0.home.has_chores.set(true);
+        match self.0.link.get() {
+            Some(link) => link.check(),
+            None => self.0.dial.with(|dial| match dial {
+                Dial::Gone(error) => Err(error.clone()),
+                _ => Ok(()),
+            }),
         }
     }
 }

@@ -1,9 +1,13 @@
 //! The shared-memory transports. `posix` and `sysv` differ only in how a segment is made and found.
 
 mod bell;
+mod datagram;
+mod dial;
 mod domain;
+mod door;
 mod ep;
 mod iface;
+mod link;
 mod mailbox;
 mod presence;
 mod queue;
@@ -12,7 +16,7 @@ mod segment;
 use std::marker::PhantomData;
 
 use ucs::Result;
-use ucs::config::Source;
+use ucs::config::{Declaration, Source};
 
 use crate::segment::{Backing, Posix, Sysv};
 
@@ -21,11 +25,12 @@ struct SharedMemory<B>(PhantomData<B>);
 impl<B: Backing> uct::transport::Component for SharedMemory<B> {
     const NAME: &'static str = B::NAME;
     const TRANSPORTS: &'static [(&'static str, &'static str)] = &[(B::NAME, "sm,shm,mm")];
+    const SETTINGS: &'static [Declaration] = B::SETTINGS;
 
     type Domain = domain::Domain<B>;
 
-    fn open(_: &dyn Source) -> Result<Vec<Self::Domain>> {
-        Ok(vec![domain::Domain::new()])
+    fn open(settings: &dyn Source) -> Result<Vec<Self::Domain>> {
+        Ok(vec![domain::Domain::new(B::new(settings)?)])
     }
 }
 

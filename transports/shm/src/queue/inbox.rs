@@ -1,9 +1,10 @@
 //! Everything that a receiver shares with its senders.
 
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::ring::Ring;
+use super::ring::{Label, Reservation, Ring};
 use super::scaled;
+use super::seats::{SeatNumber, Seats};
 use super::sync::{Apart, AtomicU32, AtomicU64, fence};
 
 /// How many senders can have a ring to themselves. The rest share one.
@@ -16,14 +17,14 @@ const WAITERS: usize = scaled(30, 1);
 pub(crate) struct Inbox {
     /// A bit for each parked ring that has been written.
     pub(super) doorbell: Apart<AtomicU32>,
-    /// Non-zero while the receiver waits for a system call to wake it.
+    /// While the receiver waits for a system call to wake it, the number of its nap. Else zero.
     pub(super) asleep: Apart<AtomicU32>,
-    /// A bit for each private ring that has an owner.
-    pub(super) claimed: Apart<AtomicU32>,
+    pub(super) owners: Apart<Owners>,
     pub(super) waiters: Apart<Waiters>,
     pub(super) flags: [Apart<RingFlags>; PRIVATE_RINGS],
     pub(super) shared: Ring,
     pub(super) private: [Ring; PRIVATE_RINGS],
+    pub(crate) seats: Seats,
 }
 
 impl Inbox {
@@ -33,6 +34,71 @@ impl Inbox {
         if self.flags[index].parked.load(Relaxed) != 0 {
             self.doorbell.fetch_or(1 << index, Release);
         }
+    }
+
+    /// Whether a private ring's sender has written its last message, by choice or not.
+    pub(super) fn is_abandoned(&self, index: usize) -> bool {
+        self.flags[index].retired.load(Acquire) != 0
+            || self.owners.of(index).is_some_and(|seat| self.seats.has_died(seat))
+    }
+}
+
+/// Room in the shared ring. Its sender counts as writing until it is filled.
+#[must_use]
+pub(super) struct SharedRoom<'a> {
+    reservation: Reservation<'a>,
+    seats: &'a Seats,
+    seat: SeatNumber,
+}
+
+impl Inbox {
+    pub(super) fn reserve_shared(
+        &self,
+        seat: SeatNumber,
+        capacity: usize,
+    ) -> Option<SharedRoom<'_>> {
+        // A sender that only waits for room must not seem to be writing.
+        if !self.shared.has_room_shared(capacity) {
+            return None;
+        }
+        self.seats.start_writing(seat);
+        let Some(reservation) = self.shared.reserve_shared(capacity) else {
+            self.seats.stop_writing(seat);
+            return None;
+        };
+        Some(SharedRoom { reservation, seats: &self.seats, seat })
+    }
+}
+
+impl SharedRoom<'_> {
+    pub(super) fn fill(self, label: Label, pack: impl FnOnce(&mut [u8]) -> usize) {
+        self.reservation.fill(label, pack);
+        self.seats.stop_writing(self.seat);
+    }
+}
+
+/// For each private ring, the seat of its sender plus one, or zero if it is free.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct Owners([AtomicU32; PRIVATE_RINGS]);
+
+impl Owners {
+    pub(super) fn of(&self, ring: usize) -> Option<SeatNumber> {
+        self.0[ring].load(Relaxed).checked_sub(1).map(SeatNumber)
+    }
+
+    pub(super) fn has_free_ring(&self) -> bool {
+        (0..PRIVATE_RINGS).any(|ring| self.of(ring).is_none())
+    }
+
+    pub(super) fn claim(&self, seat: SeatNumber) -> Option<usize> {
+        self.0
+            .iter()
+            .position(|owner| owner.compare_exchange(0, seat.0 + 1, Acquire, Relaxed).is_ok())
+    }
+
+    pub(super) fn free(&self, ring: usize) {
+        self.0[ring].swap(0, Release);
     }
 }
 

@@ -7,14 +7,17 @@ mod models;
 mod pace;
 mod prefetch;
 mod receiver;
+mod recovery;
 mod ring;
+mod seats;
 mod sender;
 mod sync;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use pace::Pace;
-pub(crate) use receiver::Receiver;
+pub(crate) use receiver::{Receiver, Rest};
 pub(crate) use ring::{INLINE, MAX_MESSAGE};
+pub(crate) use seats::{SEATS, SeatNumber};
 pub(crate) use sender::Sender;
 
 /// A model has room for every interleaving only if the queues are tiny.

@@ -3,16 +3,25 @@
 
 use std::cell::RefCell;
 
-use loom::sync::{Arc, Notify};
+use loom::sync::{Arc, Notify, mpsc};
 use loom::thread;
 
-use super::{INLINE, Inbox, MAX_MESSAGE, Receiver, Sender};
+use super::{INLINE, Inbox, MAX_MESSAGE, Receiver, Rest, SeatNumber, Sender};
 
 fn explore(preemptions: usize, model: impl Fn(Arc<Inbox>) + Send + Sync + 'static) {
     let mut explorer = loom::model::Builder::new();
     explorer.preemption_bound = Some(preemptions);
     explorer.max_branches = 10_000;
     explorer.check(move || model(Arc::new(Inbox::default())));
+}
+
+fn seated(inbox: &Inbox) -> (Sender, SeatNumber) {
+    let seat = inbox.seats.take().unwrap();
+    (Sender::new(seat), seat)
+}
+
+fn sender(inbox: &Inbox) -> Sender {
+    seated(inbox).0
 }
 
 fn try_send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) -> bool {
@@ -29,6 +38,12 @@ fn send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) {
     {
         thread::yield_now();
     }
+}
+
+fn wakes(sender: &Sender, inbox: &Inbox) -> bool {
+    let mut rang = false;
+    sender.wake(inbox, || rang = true);
+    rang
 }
 
 #[derive(Default)]
@@ -58,7 +73,7 @@ impl Listener {
 
 /// A sender that has moved to a private ring, and the listener that knows it.
 fn promoted(inbox: &Inbox) -> (Sender, Listener) {
-    let (sender, listener) = (Sender::default(), Listener::default());
+    let (sender, listener) = (sender(inbox), Listener::default());
     send(&sender, inbox, 0, 1);
     listener.hear(inbox, 1);
     (sender, listener)
@@ -70,7 +85,7 @@ fn order_survives_the_move_to_a_private_ring_and_its_wrap() {
     explore(2, |inbox| {
         let theirs = Arc::clone(&inbox);
         thread::spawn(move || {
-            let sender = Sender::default();
+            let sender = sender(&theirs);
             MESSAGES.into_iter().for_each(|(id, length)| send(&sender, &theirs, id, length));
         });
         assert_eq!(Listener::default().hear(&inbox, MESSAGES.len()), MESSAGES);
@@ -81,10 +96,8 @@ fn order_survives_the_move_to_a_private_ring_and_its_wrap() {
 fn two_senders_share_a_ring_and_race_for_the_private_one() {
     explore(2, |inbox| {
         let senders = [1, 2].map(|id| {
-            let inbox = Arc::clone(&inbox);
-            thread::spawn(move || {
-                try_send(&Sender::default(), &inbox, id, MAX_MESSAGE).then_some(id)
-            })
+            let (sender, inbox) = (sender(&inbox), Arc::clone(&inbox));
+            thread::spawn(move || try_send(&sender, &inbox, id, MAX_MESSAGE).then_some(id))
         });
         let listener = Listener::default();
         listener.poll(&inbox, |_| {});
@@ -115,7 +128,7 @@ fn a_retired_ring_is_emptied_before_the_next_sender_gets_it() {
         thread::spawn(move || {
             send(&first, &theirs, 1, MAX_MESSAGE);
             first.retire(&theirs);
-            let second = Sender::default();
+            let second = sender(&theirs);
             (2..=3).for_each(|id| send(&second, &theirs, id, 1));
         });
         let mut heard = listener.hear(&inbox, 3);
@@ -129,14 +142,15 @@ fn a_retired_ring_is_emptied_before_the_next_sender_gets_it() {
 fn a_receiver_never_sleeps_through_a_message() {
     for private in [false, true] {
         explore(3, move |inbox| {
-            let (sender, listener) = if private { promoted(&inbox) } else { Default::default() };
+            let (sender, listener) =
+                if private { promoted(&inbox) } else { (sender(&inbox), Listener::default()) };
             let theirs = Arc::clone(&inbox);
             let sending = thread::spawn(move || {
                 send(&sender, &theirs, 1, 1);
-                sender.must_wake(&theirs)
+                wakes(&sender, &theirs)
             });
-            let asleep = listener.receiver.fall_asleep(&inbox);
-            assert!(sending.join().unwrap() || !asleep);
+            let rest = listener.receiver.fall_asleep(&inbox);
+            assert!(sending.join().unwrap() || rest == Rest::Refused);
         });
     }
 }
@@ -160,4 +174,91 @@ fn a_sender_never_sleeps_through_returned_space() {
         }
         assert!(try_send(&sender, &inbox, 2, 1));
     });
+}
+
+#[test]
+fn a_late_waker_does_not_end_the_next_nap() {
+    explore(3, |inbox| {
+        let (late, next, listener) = (sender(&inbox), sender(&inbox), Listener::default());
+        assert_eq!(listener.receiver.fall_asleep(&inbox), Rest::UntilRung);
+        let (theirs, (bell, rung)) = (Arc::clone(&inbox), mpsc::channel());
+        let waking = thread::spawn(move || late.wake(&theirs, || bell.send(()).unwrap()));
+        rung.recv().unwrap();
+        assert_eq!(listener.receiver.fall_asleep(&inbox), Rest::UntilRung);
+        waking.join().unwrap();
+        assert!(wakes(&next, &inbox));
+    });
+}
+
+#[test]
+fn the_shared_ring_outlives_a_sender_that_dies_in_mid_write() {
+    explore(2, |inbox| {
+        let (doomed, survivor) = (seated(&inbox).1, sender(&inbox));
+        // With the private ring taken, the survivor needs all the space that the dead one held.
+        inbox.owners.claim(inbox.seats.take().unwrap()).unwrap();
+        let theirs = Arc::clone(&inbox);
+        thread::spawn(move || {
+            drop(theirs.reserve_shared(doomed, MAX_MESSAGE));
+            theirs.seats.presence(doomed).die();
+        });
+        let listener = Listener::default();
+        for id in 1..=2 {
+            send(&survivor, &inbox, id, MAX_MESSAGE);
+            assert_eq!(listener.hear(&inbox, 1), [(id, MAX_MESSAGE)]);
+        }
+    });
+}
+
+#[test]
+fn a_slow_sender_keeps_its_slot_behind_a_dead_one() {
+    explore(3, |inbox| {
+        let (dead, slow) = (seated(&inbox).1, sender(&inbox));
+        drop(inbox.reserve_shared(dead, INLINE + 1));
+        inbox.seats.presence(dead).die();
+        let theirs = Arc::clone(&inbox);
+        thread::spawn(move || send(&slow, &theirs, 1, MAX_MESSAGE));
+        assert_eq!(Listener::default().hear(&inbox, 1), [(1, MAX_MESSAGE)]);
+    });
+}
+
+#[test]
+fn a_sleeper_behind_an_unfinished_message_looks_again() {
+    explore(1, |inbox| {
+        let (doomed, survivor, listener) = (seated(&inbox).1, sender(&inbox), Listener::default());
+        drop(inbox.reserve_shared(doomed, 1));
+        send(&survivor, &inbox, 1, 1);
+        assert_eq!(listener.receiver.fall_asleep(&inbox), Rest::Brief);
+        inbox.seats.presence(doomed).die();
+        assert_eq!(listener.receiver.fall_asleep(&inbox), Rest::Refused);
+        assert_eq!(listener.hear(&inbox, 1), [(1, 1)]);
+    });
+}
+
+#[test]
+fn a_dead_sender_is_heard_out_before_its_ring_and_seat_are_free() {
+    for marker_is_written in [true, false] {
+        explore(2, move |inbox| {
+            let ((doomed, seat), listener) = (seated(&inbox), Listener::default());
+            let theirs = Arc::clone(&inbox);
+            let dying = thread::spawn(move || {
+                if marker_is_written {
+                    (1..=2).for_each(|id| assert!(try_send(&doomed, &theirs, id, 1)));
+                } else {
+                    drop(theirs.reserve_shared(seat, 1));
+                    theirs.owners.claim(seat).unwrap();
+                }
+                theirs.seats.presence(seat).die();
+            });
+            (0..2).for_each(|_| _ = listener.poll(&inbox, |_| {}));
+            dying.join().unwrap();
+            (0..4).for_each(|_| _ = listener.poll(&inbox, |_| {}));
+            let last_words: &[_] = if marker_is_written { &[(1, 1), (2, 1)] } else { &[] };
+            assert_eq!(listener.heard.take(), last_words);
+
+            let (heir, its_seat) = seated(&inbox);
+            (3..=4).for_each(|id| assert!(try_send(&heir, &inbox, id, 1)));
+            assert_eq!((its_seat, inbox.owners.of(0)), (seat, Some(seat)));
+            assert_eq!(listener.hear(&inbox, 2), [(3, 1), (4, 1)]);
+        });
+    }
 }

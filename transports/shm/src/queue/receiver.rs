@@ -3,13 +3,14 @@
 //! Each turn polls the shared ring and the private rings that are busy. A ring that stays quiet is
 //! parked, and its sender then rings the doorbell. To spare every send a memory barrier that
 //! handshake is allowed to race: a ring is polled for one more period after it is flagged, and a
-//! periodic sweep looks at all of them.
+//! periodic sweep looks at all of them. The sweep also clears up after senders that have died.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::inbox::{Inbox, PRIVATE_RINGS};
 use super::pace::Pace;
+use super::recovery::Recovery;
 use super::ring::{Label, Reader, Ring};
 use super::scaled;
 use super::sync::fence;
@@ -32,6 +33,19 @@ pub(crate) struct Receiver {
     shared: Reader,
     private: [Reader; PRIVATE_RINGS],
     positions_at_sweep: [Cell<u32>; PRIVATE_RINGS],
+    naps: Cell<u32>,
+    recovery: Recovery,
+}
+
+/// How a receiver may sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rest {
+    /// Not at all: there is a message.
+    Refused,
+    /// For a while. Messages wait behind one that is being written, and nobody rings if its
+    /// sender dies.
+    Brief,
+    UntilRung,
 }
 
 impl Receiver {
@@ -163,7 +177,8 @@ impl Receiver {
 
     #[cold]
     fn join(&self, marker: &[u8]) {
-        // An empty marker is from a sender that lost the race for the last ring.
+        // An empty marker is from a sender that lost the race for the last ring, or stands in for
+        // the message of one that died.
         if let [index] = *marker {
             let bit = 1 << (usize::from(index) % PRIVATE_RINGS);
             self.joined.set(self.joined.get() | bit);
@@ -182,6 +197,7 @@ impl Receiver {
         if self.turns.get() >= TURNS_PER_SWEEP {
             self.turns.set(0);
             bits(self.joined.get()).for_each(|index| self.sweep(inbox, index));
+            self.recover(inbox);
         }
         if inbox.doorbell.load(Relaxed) != 0 {
             for index in bits(inbox.doorbell.swap(0, Acquire) & self.joined.get()) {
@@ -198,11 +214,16 @@ impl Receiver {
         count
     }
 
+    /// Clears up after dead senders, as each sweep does. Not to be called from `deliver`.
+    pub(crate) fn recover(&self, inbox: &Inbox) {
+        self.recovery.step(inbox, &self.shared, self.joined.get());
+    }
+
     fn sweep(&self, inbox: &Inbox, index: usize) {
         let (reader, ring, flags) =
             (&self.private[index], &inbox.private[index], &inbox.flags[index]);
         let others = !(1 << index);
-        let retired = flags.retired.load(Acquire) != 0;
+        let retired = inbox.is_abandoned(index);
         let moved = self.positions_at_sweep[index].replace(reader.position()) != reader.position();
         if moved || reader.has_message(ring) {
             self.unpark(inbox, index);
@@ -212,7 +233,7 @@ impl Receiver {
             flags.parked.store(0, Relaxed);
             self.joined.set(self.joined.get() & others);
             self.polled.set(self.polled.get() & others);
-            inbox.claimed.fetch_and(others, Release);
+            inbox.owners.free(index);
         } else if self.polled.get().count_ones() > NEVER_PARKED {
             if flags.parked.load(Relaxed) == 0 {
                 flags.parked.store(1, Relaxed);
@@ -230,24 +251,27 @@ impl Receiver {
         }
     }
 
-    /// Asks senders for a wake-up, then looks once more. False if there is a message already.
-    pub(crate) fn fall_asleep(&self, inbox: &Inbox) -> bool {
-        inbox.asleep.swap(1, Relaxed);
+    /// Asks senders for a wake-up, then looks once more.
+    pub(crate) fn fall_asleep(&self, inbox: &Inbox) -> Rest {
+        self.naps.set(self.naps.get().wrapping_add(1).max(1));
+        inbox.asleep.swap(self.naps.get(), Relaxed);
         fence(SeqCst);
+        self.recover(inbox);
         let mut idle = !self.shared.has_message(&inbox.shared);
         for index in bits(self.joined.get()) {
             if self.private[index].has_message(&inbox.private[index]) {
                 self.unpark(inbox, index);
                 idle = false;
-            } else if inbox.flags[index].retired.load(Relaxed) != 0 {
+            } else if inbox.is_abandoned(index) {
                 // A receiver that sleeps between messages takes few turns, and so few sweeps.
                 self.sweep(inbox, index);
             }
         }
         if !idle {
             inbox.asleep.swap(0, Relaxed);
+            return Rest::Refused;
         }
-        idle
+        if self.shared.backlog(&inbox.shared).slots() > 1 { Rest::Brief } else { Rest::UntilRung }
     }
 }
 

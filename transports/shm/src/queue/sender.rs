@@ -1,25 +1,32 @@
 //! One endpoint's way into an inbox: the shared ring at first, a private one once it is busy.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::inbox::{Inbox, PRIVATE_RINGS};
 use super::pace::Pace;
 use super::ring::{Label, Writer};
 use super::scaled;
+use super::seats::SeatNumber;
 use super::sync::fence;
 
 /// Peers that only exchange a greeting should not use up the private rings.
 const MESSAGES_BEFORE_CLAIM: u32 = scaled(16, 1) as u32;
 
-#[derive(Default)]
 pub(crate) struct Sender {
     private: Cell<Option<u8>>,
     writer: Writer,
     shared_messages: Cell<u32>,
+    seat: SeatNumber,
 }
 
 impl Sender {
+    /// The seat must stay taken until the sender has retired.
+    pub(crate) fn new(seat: SeatNumber) -> Self {
+        let (private, writer, shared_messages) = Default::default();
+        Self { private, writer, shared_messages, seat }
+    }
+
     /// Returns false if there is no room. A send from inside `pack` is delivered after this one.
     #[inline(always)]
     pub(crate) fn send(
@@ -79,7 +86,7 @@ impl Sender {
         capacity: usize,
         pack: impl FnOnce(&mut [u8]) -> usize,
     ) -> bool {
-        let Some(room) = inbox.shared.reserve_shared(capacity) else { return false };
+        let Some(room) = inbox.reserve_shared(self.seat, capacity) else { return false };
         room.fill(Label::Message(id), pack);
         self.shared_messages.set(self.shared_messages.get().saturating_add(1));
         if self.shared_messages.get() >= MESSAGES_BEFORE_CLAIM && self.private.get().is_none() {
@@ -90,15 +97,11 @@ impl Sender {
 
     /// The receiver starts on the new ring when it reads our marker, so the order is kept.
     fn claim_ring(&self, inbox: &Inbox) {
-        let first_free = |claimed: u32| {
-            Some(claimed.trailing_ones() as usize).filter(|index| *index < PRIVATE_RINGS)
-        };
-        if first_free(inbox.claimed.load(Relaxed)).is_none() {
+        if !inbox.owners.has_free_ring() {
             return;
         }
-        let Some(room) = inbox.shared.reserve_shared(1) else { return };
-        let claim = |claimed| first_free(claimed).map(|index| claimed | 1 << index);
-        let index = inbox.claimed.fetch_update(Acquire, Relaxed, claim).ok().and_then(first_free);
+        let Some(room) = inbox.reserve_shared(self.seat, 1) else { return };
+        let index = inbox.owners.claim(self.seat);
         room.fill(Label::Marker, |body| {
             let Some(index) = index else { return 0 };
             self.writer.take_over(&inbox.private[index]);
@@ -108,10 +111,14 @@ impl Sender {
         });
     }
 
-    /// After a send to a receiver that may sleep: whether it is ours to wake.
-    pub(crate) fn must_wake(&self, inbox: &Inbox) -> bool {
+    /// After a send to a receiver that may sleep: calls `ring` if it does.
+    pub(crate) fn wake(&self, inbox: &Inbox, ring: impl FnOnce()) {
         fence(SeqCst);
-        inbox.asleep.load(Relaxed) != 0 && inbox.asleep.swap(0, Relaxed) != 0
+        if let nap @ 1.. = inbox.asleep.load(Relaxed) {
+            // In this order: if we died between the two, the next sender would still ring.
+            ring();
+            _ = inbox.asleep.compare_exchange(nap, 0, Relaxed, Relaxed);
+        }
     }
 
     /// Asks for `bell` to be rung when room is made. False if the caller must not sleep on that.

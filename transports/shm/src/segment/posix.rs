@@ -1,91 +1,159 @@
-//! Anonymous files, which peers open through `/proc`. They take no space in `/dev/shm`.
-#![allow(unsafe_code)]
+//! Nameless files, which a peer opens through `/proc`, or else asks for at their owner's door.
 
-use std::ffi::c_void;
-use std::fs::File;
-use std::num::NonZeroUsize;
-use std::os::fd::AsRawFd;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::ptr::NonNull;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-use ucs::{Error, Result, bail, error};
+use ucs::config::{Declaration, Source};
+use ucs::{Error, Result, Status, bail, error};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-#[repr(C)]
+use super::{Backing, Kind, Segment, file, neither};
+use crate::bell::Bell;
+use crate::door::{Caller, Offer, Pass, Way};
+
+ucs::settings! {
+    struct Settings {
+        /// Whether to open a peer's segments through /proc/PID/fd, which needs no help from it.
+        /// Where that is refused, or with "n", the peer hands them over a Unix socket.
+        use_proc_link: bool = ("POSIX_USE_PROC_LINK", "y"),
+        /// Where processes in different network namespaces find each other: a directory that they
+        /// all see, with a path of at most 46 bytes. Nothing stays in it. Segments take space
+        /// there only if memfd_create is refused.
+        directory: String = ("POSIX_DIR", "/dev/shm"),
+    }
+}
+
+#[repr(C, packed)]
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 pub(crate) struct Locator {
+    /// The owner's number in its own `/proc`, which may be of an outer PID namespace.
     pid: u32,
-    fd: i32,
-    device: u64,
-    inode: u64,
+    /// The low bits.
+    inode: u32,
+    pass: Pass,
 }
 
+#[derive(Clone)]
 pub(crate) struct Posix {
-    start: NonNull<c_void>,
-    length: usize,
-    /// The creator keeps the file open, for peers to find.
-    _file: Option<File>,
+    use_proc_link: bool,
+    directory: PathBuf,
 }
 
-// SAFETY: a mapping belongs to the process, not to a thread.
-unsafe impl Send for Posix {}
-
-fn map(file: &File, address: Option<usize>, length: usize) -> Result<NonNull<c_void>> {
-    let size =
-        NonZeroUsize::new(length).ok_or_else(|| error!(INVALID_PARAM, "an empty segment"))?;
-    let address = address.and_then(NonZeroUsize::new);
-    let place = if address.is_some() { MapFlags::MAP_FIXED } else { MapFlags::empty() };
-    let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-    // SAFETY: whoever gives an address has given up what is there.
-    unsafe { mmap(address, size, access, MapFlags::MAP_SHARED | place, file, 0) }
-        .map_err(|cause| Error::os(format_args!("cannot map {length} shared bytes"), cause))
+fn pid_in_proc() -> u32 {
+    let shown = fs::read_link("/proc/self").ok().and_then(|pid| pid.to_str()?.parse().ok());
+    shown.unwrap_or_else(std::process::id)
 }
 
-impl super::Backing for Posix {
+fn open_through_proc(Locator { pid, inode, pass }: Locator, length: usize) -> Result<Segment> {
+    const SHARE_PIDS: &str = "mount /proc and share the PID namespace (--pid=host)";
+    let path = format!("/proc/{pid}/fd/{}", { pass.fd });
+    let failed = |cause: io::Error| {
+        let kind = cause.kind();
+        let error = Error::os(format_args!("cannot open {path}"), cause);
+        match kind {
+            io::ErrorKind::NotFound => error.with_remedy(SHARE_PIDS),
+            io::ErrorKind::PermissionDenied => {
+                error.with_remedy("run both as one user in one user namespace")
+            }
+            _ => error,
+        }
+    };
+    // In another PID namespace this is a stranger's file, perhaps a device: look before opening.
+    let found =
+        File::options().read(true).custom_flags(libc::O_PATH).open(&path).map_err(failed)?;
+    let identity = found.metadata().map_err(failed)?;
+    if !identity.is_file() || (identity.ino() as u32, identity.len()) != (inode, file::size(length))
+    {
+        return Err(error!(UNREACHABLE, "{path} is not the peer's segment").with_remedy(SHARE_PIDS));
+    }
+    let ours = format!("/proc/self/fd/{}", found.as_raw_fd());
+    let file = File::options().read(true).write(true).open(ours).map_err(failed)?;
+    file::map_if_genuine(&file, length, pass.secret)
+}
+
+impl Posix {
+    /// The peer may have a directory of its own, which we can still see through `/proc`.
+    fn way_through_directory(&self, Locator { pid, pass, .. }: Locator) -> Result<Way> {
+        Way::directory(&pass, &self.directory).or_else(|error| {
+            let theirs = format!("/proc/{pid}/root{}", self.directory.display());
+            let way = self.use_proc_link.then(|| Way::directory(&pass, Path::new(&theirs)));
+            way.and_then(Result::ok).ok_or(error)
+        })
+    }
+}
+
+impl Backing for Posix {
     const NAME: &'static str = "posix";
+    const SETTINGS: &'static [Declaration] = Settings::DECLARED;
 
     type Locator = Locator;
 
-    fn create(address: Option<usize>, length: usize) -> Result<(Self, Locator)> {
-        let make = || -> std::io::Result<_> {
-            let file = File::from(memfd_create(c"rucx", MFdFlags::MFD_CLOEXEC)?);
-            file.set_len(length as u64)?;
-            Ok((file.metadata()?, file))
-        };
-        let (identity, file) = make()
-            .map_err(|cause| Error::os(format_args!("cannot make {length} shared bytes"), cause))?;
-        let (device, inode) = (identity.dev(), identity.ino());
-        let locator = Locator { pid: std::process::id(), fd: file.as_raw_fd(), device, inode };
-        Ok((Self { start: map(&file, address, length)?, length, _file: Some(file) }, locator))
+    fn new(settings: &dyn Source) -> Result<Self> {
+        let Settings { use_proc_link, directory } = Settings::read(settings)?;
+        let directory = std::path::absolute(&directory)
+            .map_err(|why| error!(INVALID_PARAM, "invalid UCX_POSIX_DIR={directory:?}: {why}"))?;
+        Ok(Self { use_proc_link, directory })
     }
 
-    fn open(locator: Locator, length: usize) -> Result<Self> {
-        let path = format!("/proc/{}/fd/{}", locator.pid, locator.fd);
-        let failed = |cause| Error::os(format_args!("cannot open {path}"), cause);
-        // In another PID namespace this is a stranger's file, perhaps a device: look before opening.
-        let found =
-            File::options().read(true).custom_flags(libc::O_PATH).open(&path).map_err(failed)?;
-        let identity = found.metadata().map_err(failed)?;
-        let expected = (locator.device, locator.inode, length as u64);
-        if !identity.is_file() || (identity.dev(), identity.ino(), identity.len()) != expected {
-            bail!(UNREACHABLE, "{path} is not the peer's segment");
+    fn create(
+        &self,
+        address: Option<usize>,
+        length: usize,
+        bell: Option<&Arc<Bell>>,
+    ) -> Result<(Segment, Locator)> {
+        let secret = ucs::random::u64();
+        let file = file::create(length, secret, &self.directory)?;
+        let identity =
+            file.metadata().map_err(|cause| Error::os("cannot stat a segment", cause))?;
+        let mut segment = file::map(&file, address, length)?;
+        let offer = Offer::new(file, secret, bell, &self.directory);
+        let locator =
+            Locator { pid: pid_in_proc(), inode: identity.ino() as u32, pass: offer.pass() };
+        segment.kind = Kind::File(Some(offer));
+        Ok((segment, locator))
+    }
+
+    fn open(&self, locator: Locator, length: usize) -> Result<Segment> {
+        if !self.use_proc_link {
+            bail!(UNREACHABLE, "UCX_POSIX_USE_PROC_LINK is off");
         }
-        let ours = format!("/proc/self/fd/{}", found.as_raw_fd());
-        let file = File::options().read(true).write(true).open(ours).map_err(failed)?;
-        Ok(Self { start: map(&file, None, length)?, length, _file: None })
+        open_through_proc(locator, length)
     }
 
-    #[inline]
-    fn start(&self) -> NonNull<u8> {
-        self.start.cast()
+    fn fetch(&self, locator: Locator, length: usize, why: Error) -> Result<Fetch> {
+        let pass = locator.pass;
+        let way = Way::socket(&pass).or_else(|not_near| {
+            self.way_through_directory(locator).map_err(|unshared| {
+                let all = neither(&neither(&why, &not_near), &unshared);
+                let unreachable = Error::new(Status::UNREACHABLE, all.cause());
+                all.remedy().into_iter().fold(unreachable, Error::with_remedy)
+            })
+        })?;
+        log::debug!("asking the peer for its segment: {}", why.cause());
+        Ok(Fetch { caller: Caller::new(pass, way), length, secret: pass.secret })
     }
 }
 
-impl Drop for Posix {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours alone.
-        _ = unsafe { munmap(self.start, self.length) };
+/// A segment that its owner has yet to hand over.
+pub(crate) struct Fetch {
+    pub(crate) caller: Caller,
+    length: usize,
+    secret: u64,
+}
+
+impl Fetch {
+    /// Returns the segment once it has come, with the chimes that came with it.
+    pub(crate) fn poll(&mut self) -> Result<Option<(Segment, Option<[OwnedFd; 2]>)>> {
+        let Some(grant) = self.caller.poll()? else { return Ok(None) };
+        Ok(Some((file::map_if_genuine(&grant.file, self.length, self.secret)?, grant.chimes)))
+    }
+
+    pub(crate) fn wait(self, limit: Duration) -> Result<Segment> {
+        file::map_if_genuine(&self.caller.wait(limit)?.file, self.length, self.secret)
     }
 }

@@ -1,90 +1,118 @@
 //! System V segments, which peers in the same IPC namespace attach by id.
-#![allow(unsafe_code)]
 
-use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
-use ucs::{Error, Result, bail};
+use nix::errno::Errno;
+use ucs::config::Source;
+use ucs::system::Identity;
+use ucs::{Error, Result, error};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{Backing, Kind, Segment};
+use crate::bell::Bell;
+
+const SHARE_IPC: &str = "share the IPC namespace (--ipc=host)";
+const ALLOW: &str = "allow shmget, shmat and shmctl in the seccomp profile";
 
 #[repr(C)]
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 pub(crate) struct Locator {
+    /// Two new namespaces are likely to have segments that agree in all else.
+    namespace: u64,
     id: i32,
     /// The low bits of the time of creation: ids are reused.
     created: u32,
 }
 
-pub(crate) struct Sysv(NonNull<u8>);
-
-// SAFETY: a mapping belongs to the process, not to a thread.
-unsafe impl Send for Sysv {}
+#[derive(Clone)]
+pub(crate) struct Sysv;
 
 fn failure(action: &str, id: i32) -> Error {
-    let cause = io::Error::last_os_error();
-    Error::os(format_args!("cannot {action} System V segment {id}"), cause)
+    let cause = Errno::last();
+    let error = Error::os(format_args!("cannot {action} System V segment {id}"), cause);
+    match cause {
+        Errno::EINVAL | Errno::EIDRM => error.with_remedy(SHARE_IPC),
+        Errno::EACCES => error.with_remedy("run both as one user"),
+        Errno::EPERM | Errno::ENOSYS => error.with_remedy(ALLOW),
+        _ => error,
+    }
 }
 
-fn attach(id: i32, address: Option<usize>) -> Result<Sysv> {
+fn attach(id: i32, address: Option<usize>, length: usize) -> Result<Segment> {
     let flags = if address.is_some() { libc::SHM_REMAP } else { 0 };
     // SAFETY: whoever gives an address has given up what is there.
     let start = unsafe { libc::shmat(id, ptr::without_provenance(address.unwrap_or(0)), flags) };
     let start = NonNull::new(start.cast()).filter(|start| start.addr().get() != usize::MAX);
-    start.map(Sysv).ok_or_else(|| failure("attach", id))
+    Ok(Segment { start: start.ok_or_else(|| failure("attach", id))?, length, kind: Kind::Sysv })
+}
+
+fn status(id: i32) -> nix::Result<libc::shmid_ds> {
+    let mut status = MaybeUninit::<libc::shmid_ds>::zeroed();
+    // SAFETY: the call fills `status`, for which zeros are valid too.
+    unsafe {
+        Errno::result(libc::shmctl(id, libc::IPC_STAT, status.as_mut_ptr()))?;
+        Ok(status.assume_init())
+    }
 }
 
 /// A segment's time of creation and its size.
 fn identify(id: i32) -> Result<(u32, usize)> {
-    let mut status = MaybeUninit::<libc::shmid_ds>::zeroed();
-    // SAFETY: the call fills `status`, for which zeros are valid too.
-    unsafe {
-        if libc::shmctl(id, libc::IPC_STAT, status.as_mut_ptr()) != 0 {
-            return Err(failure("find", id));
-        }
-        Ok((status.assume_init().shm_ctime as u32, status.assume_init().shm_segsz))
-    }
+    let status = status(id).map_err(|_| failure("find", id))?;
+    Ok((status.shm_ctime as u32, status.shm_segsz))
 }
 
-impl super::Backing for Sysv {
+fn new_id(length: usize) -> nix::Result<i32> {
+    // Where only `shmctl` is refused, a segment could be made, and never removed.
+    if let Err(refused @ (Errno::EPERM | Errno::EACCES | Errno::ENOSYS)) = status(-1) {
+        return Err(refused);
+    }
+    // SAFETY: the call takes no pointer.
+    Errno::result(unsafe { libc::shmget(libc::IPC_PRIVATE, length, libc::IPC_CREAT | 0o600) })
+}
+
+impl Backing for Sysv {
     const NAME: &'static str = "sysv";
 
     type Locator = Locator;
 
-    fn create(address: Option<usize>, length: usize) -> Result<(Self, Locator)> {
-        // SAFETY: the call takes no pointer.
-        let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, libc::IPC_CREAT | 0o600) };
-        if id < 0 {
-            let cause = io::Error::last_os_error();
-            return Err(Error::os(
-                format_args!("cannot make a {length}-byte System V segment"),
-                cause,
-            )
-            .with_remedy("see the limits in `ipcs -lm`"));
-        }
-        let segment = attach(id, address);
+    fn new(_: &dyn Source) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn create(
+        &self,
+        address: Option<usize>,
+        length: usize,
+        _: Option<&Arc<Bell>>,
+    ) -> Result<(Segment, Locator)> {
+        let id = new_id(length).map_err(|cause| {
+            Error::os(format_args!("cannot make a {length}-byte System V segment"), cause)
+                .with_remedy(match cause {
+                    Errno::EPERM | Errno::EACCES | Errno::ENOSYS => ALLOW,
+                    Errno::EINVAL => "raise sysctl kernel.shmmax",
+                    Errno::ENOSPC => "raise sysctl kernel.shmmni and kernel.shmall",
+                    _ => "see the limits in `ipcs -lm`",
+                })
+        })?;
+        let segment = attach(id, address, length);
         // Linux lets peers attach a removed segment, and frees it when the last one leaves.
         // SAFETY: this command reads no buffer.
         unsafe { libc::shmctl(id, libc::IPC_RMID, ptr::null_mut()) };
-        Ok((segment?, Locator { id, created: identify(id)?.0 }))
+        let namespace = Identity::of_namespace("ipc").0;
+        Ok((segment?, Locator { namespace, id, created: identify(id)?.0 }))
     }
 
-    fn open(Locator { id, created }: Locator, length: usize) -> Result<Self> {
-        if identify(id)? != (created, length) {
-            bail!(UNREACHABLE, "System V segment {id} is not the peer's");
+    fn open(&self, Locator { namespace, id, created }: Locator, length: usize) -> Result<Segment> {
+        if Identity(namespace).differs_from(Identity::of_namespace("ipc")) {
+            let error = error!(UNREACHABLE, "the peer is in another IPC namespace");
+            return Err(error.with_remedy(SHARE_IPC));
         }
-        attach(id, None)
-    }
-
-    #[inline]
-    fn start(&self) -> NonNull<u8> {
-        self.0
-    }
-}
-
-impl Drop for Sysv {
-    fn drop(&mut self) {
-        // SAFETY: the attachment is ours alone.
-        unsafe { libc::shmdt(self.0.as_ptr().cast()) };
+        if identify(id)? != (created, length) {
+            let error = error!(UNREACHABLE, "System V segment {id} is not the peer's");
+            return Err(error.with_remedy(SHARE_IPC));
+        }
+        attach(id, None, length)
     }
 }

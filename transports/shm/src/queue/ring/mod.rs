@@ -6,9 +6,15 @@
 //! to itself, or many, who take turns at it by compare-and-swap. The reader cannot tell which.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+mod cursor;
+mod shared;
 
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use self::cursor::Cursor;
 use super::sync::{Apart, AtomicU64, Bytes, LINE};
 use super::{prefetch, scaled};
 
@@ -30,53 +36,6 @@ const _: () = assert!(LINE_BATCH as usize - 1 + 2 * MAX_MESSAGE / LINE - 1 <= BU
 const _: () = assert!(SLOTS.is_power_of_two() && BULK_LINES.is_power_of_two());
 const _: () = assert!(MAX_MESSAGE <= u16::MAX as usize);
 
-/// A place in both buffers. The counts wrap.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Cursor {
-    slots: u32,
-    lines: u32,
-}
-
-impl Cursor {
-    fn from_bits(bits: u64) -> Self {
-        Self { slots: bits as u32, lines: (bits >> 32) as u32 }
-    }
-
-    fn to_bits(self) -> u64 {
-        u64::from(self.lines) << 32 | u64::from(self.slots)
-    }
-
-    #[inline]
-    fn ahead(self, slots: u32) -> Self {
-        Self { slots: self.slots.wrapping_add(slots), ..self }
-    }
-
-    /// The tail after a message of `length` bytes, whose payload never wraps around.
-    #[inline]
-    fn after(self, length: usize) -> Self {
-        let slots = self.slots.wrapping_add(1);
-        if length <= INLINE {
-            return Self { slots, ..self };
-        }
-        let needed = length.div_ceil(LINE);
-        let until_end = BULK_LINES - self.lines as usize % BULK_LINES;
-        let skipped = if needed > until_end { until_end } else { 0 };
-        Self { slots, lines: self.lines.wrapping_add((skipped + needed) as u32) }
-    }
-
-    /// Where the bulk payload of `length` bytes that ends here starts.
-    #[inline]
-    fn bulk_start(self, length: usize) -> usize {
-        self.lines.wrapping_sub(length.div_ceil(LINE) as u32) as usize % BULK_LINES * LINE
-    }
-
-    #[inline]
-    fn fits_behind(self, head: Self) -> bool {
-        self.slots.wrapping_sub(head.slots) <= SLOTS as u32
-            && self.lines.wrapping_sub(head.lines) <= BULK_LINES as u32
-    }
-}
-
 /// What a slot holds: a message with its id, or a note from one end of the transport to the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Label {
@@ -90,7 +49,7 @@ struct Header(u64);
 
 impl Header {
     const MARKER: u64 = 1 << 24;
-    /// The payload is in the bulk buffer, and the slot says how much room it was given there.
+    /// The payload is in the bulk buffer, and the slot holds its [`Extent`] there.
     const BULK: u64 = 1 << 25;
 
     #[inline]
@@ -127,6 +86,35 @@ impl Header {
 struct Slot {
     header: AtomicU64,
     body: Bytes<INLINE>,
+}
+
+/// The room that a payload was given in the bulk buffer. A reader needs nothing of earlier
+/// messages to find it, and so can pass over one that was never written.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Extent {
+    /// [`Cursor::lines`] after it.
+    end: u32,
+    capacity: u32,
+}
+
+impl Slot {
+    /// # Safety
+    /// The slot is filled, and its space has not been returned.
+    #[inline]
+    unsafe fn extent(&self) -> Extent {
+        // SAFETY: by the caller's promise.
+        let bytes = unsafe { self.body.read(0, size_of::<Extent>()) };
+        bytes.and_then(|bytes| Extent::read_from_bytes(bytes).ok()).unwrap_or_default()
+    }
+
+    /// # Safety
+    /// The slot is the caller's to fill.
+    #[inline]
+    unsafe fn set_extent(&self, extent: Extent) {
+        // SAFETY: by the caller's promise.
+        unsafe { self.body.write(0, size_of::<Extent>()) }.copy_from_slice(extent.as_bytes());
+    }
 }
 
 /// All zeros is an empty ring.
@@ -185,7 +173,7 @@ impl Reservation<'_> {
                 (pack(slot.body.write(0, capacity)), 0)
             } else {
                 let length = pack(ring.bulk.write(end.bulk_start(capacity), capacity));
-                slot.body.write(0, 2).copy_from_slice(&(capacity as u16).to_ne_bytes());
+                slot.set_extent(Extent { end: end.lines, capacity: capacity as u32 });
                 (length, Header::BULK)
             }
         };
@@ -272,33 +260,6 @@ impl Writer {
     }
 }
 
-/// The writers of a shared ring keep no state: a remembered head could be a whole wrap stale.
-impl Ring {
-    pub(super) fn reserve_shared(&self, capacity: usize) -> Option<Reservation<'_>> {
-        assert!(capacity <= MAX_MESSAGE);
-        loop {
-            let (start, end) = self.next_shared(capacity)?;
-            let (seen, claimed) = (start.to_bits(), end.to_bits());
-            if self.shared_tail.compare_exchange(seen, claimed, Relaxed, Relaxed).is_ok() {
-                return Some(Reservation { ring: self, start, end, capacity });
-            }
-        }
-    }
-
-    pub(super) fn has_room_shared(&self, capacity: usize) -> bool {
-        self.next_shared(capacity).is_some()
-    }
-
-    fn next_shared(&self, capacity: usize) -> Option<(Cursor, Cursor)> {
-        // In this order, since a head that has passed our copy of the tail would look like a
-        // full ring.
-        let head = self.head();
-        let start = Cursor::from_bits(self.shared_tail.load(Relaxed));
-        let end = start.after(capacity);
-        end.fits_behind(head).then_some((start, end))
-    }
-}
-
 /// The reader's view of a ring.
 #[derive(Default)]
 pub(super) struct Reader {
@@ -329,10 +290,9 @@ impl Reader {
             if header.0 & Header::BULK == 0 {
                 (start.after(0), slot.body.read(0, header.length()))
             } else {
-                let given = slot.body.read(0, 2).and_then(|bytes| bytes.try_into().ok());
-                let capacity = usize::from(u16::from_ne_bytes(given.unwrap_or_default()));
-                let end = start.after(capacity);
-                (end, ring.bulk.read(end.bulk_start(capacity), header.length()))
+                let extent = slot.extent();
+                let end = Cursor { lines: extent.end, ..start.ahead(1) };
+                (end, ring.bulk.read(end.bulk_start(extent.capacity as usize), header.length()))
             }
         };
         match payload {
@@ -371,23 +331,4 @@ impl Reader {
 #[cold]
 fn report_overrun(header: Header) {
     log::error!("dropped a message of {} bytes that overruns its shared ring", header.length());
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn payloads_stay_inside_and_apart_when_the_counts_wrap() {
-        let mut tail = Cursor { slots: u32::MAX - 2, lines: u32::MAX - 700 };
-        for length in [MAX_MESSAGE, INLINE + 1, MAX_MESSAGE].repeat(9) {
-            let end = tail.after(length);
-            let start = end.bulk_start(length);
-            assert!(start + length <= BULK_LINES * LINE);
-            assert!(start == tail.lines as usize % BULK_LINES * LINE || start == 0);
-            assert!(end.fits_behind(tail) && !tail.fits_behind(end));
-            assert!(Header::new(end, Label::Marker, length, 0).is_at(tail));
-            tail = end;
-        }
-    }
 }
