@@ -1,11 +1,7 @@
 /* Large messages between two processes, when one of them computes, loses a right, or dies. */
-#include "fixture.h"
+#include "sandbox.h"
 
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -59,30 +55,17 @@ CASE(a_receive_finishes_while_its_sender_computes)
     forked_run(TAG, receive_alone, send_and_compute);
 }
 
-static void forbid(unsigned call)
-{
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {COUNT_OF(steps), steps};
-    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
-}
-
 static void receive_and_lose_reading(void)
 {
     receive_all();
-    forbid(SYS_process_vm_readv);
+    forbid_call(SYS_process_vm_readv);
     receive_all();
 }
 
 static void send_and_lose_writing(void)
 {
     send_all();
-    forbid(SYS_process_vm_writev);
+    forbid_call(SYS_process_vm_writev);
     send_all();
 }
 

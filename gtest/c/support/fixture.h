@@ -46,6 +46,8 @@ struct node *node_open(uint64_t features);
 /* `params.features` counts without its bit in the mask. */
 struct node *node_open_with(ucp_params_t params, ucp_worker_params_t worker_params);
 void node_close(struct node *node);
+/* For a forked child: leaves its parent's nodes alone from now on. */
+void nodes_disown(void);
 /* Closes `node->ep`, if it is open, after what was sent on it. */
 void node_hang_up(struct node *node);
 
@@ -196,6 +198,7 @@ void forked_close(void);
 /* A channel beside the library. Reading calls progress while it waits; free what it returns. */
 void channel_write(const void *bytes, size_t size);
 void *channel_read(void);
+bool channel_has_record(void);
 void channel_barrier(void);
 /* Sleeps until the other process has written or ended, and calls no progress. */
 void channel_sleep(void);

@@ -71,6 +71,11 @@ void *channel_read(void)
     return record;
 }
 
+bool channel_has_record(void)
+{
+    return is_readable(0);
+}
+
 void channel_barrier(void)
 {
     channel_write("", 1);

@@ -55,6 +55,12 @@ void node_close(struct node *node)
     free(node);
 }
 
+void nodes_disown(void)
+{
+    node_count = 0;
+    here = there = NULL;
+}
+
 void *node_address(const struct node *node, size_t *size)
 {
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};

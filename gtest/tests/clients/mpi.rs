@@ -90,6 +90,7 @@ pub struct Launch {
     launcher: &'static str,
     on_two_hosts: bool,
     may_spawn: bool,
+    unshared: &'static [&'static str],
     settings: Settings,
 }
 
@@ -104,6 +105,7 @@ impl Launch {
             launcher: "mpiexec",
             on_two_hosts: false,
             may_spawn: false,
+            unshared: &[],
             settings,
         }
     }
@@ -115,6 +117,11 @@ impl Launch {
     /// Puts the second half of the ranks on another host.
     pub fn on_two_hosts(self) -> Self {
         Self { on_two_hosts: true, ..self }
+    }
+
+    /// Starts each rank under `unshare` with these options.
+    pub fn unshared(self, unshared: &'static [&'static str]) -> Self {
+        Self { unshared, ..self }
     }
 
     /// Open MPI gives `-x` only to the first ranks. Those that they spawn get the launcher's own
@@ -152,7 +159,11 @@ impl Launch {
                 job.args(["-genv", name]).arg(value)
             };
         }
-        Ok(job.args(["-n", &self.ranks.to_string()]).arg(program))
+        job = job.args(["-n", &self.ranks.to_string()]);
+        if !self.unshared.is_empty() {
+            job = job.arg(peers::program("unshare", "util-linux")?).args(self.unshared);
+        }
+        Ok(job.arg(program))
     }
 
     /// Fails unless the job ran on `tree`, which sent at least this many bytes by our route.

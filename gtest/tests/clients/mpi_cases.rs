@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gtest::{CProgram, Output, Result, Tree, Trial, ensure, long_test, test};
+use gtest::{CProgram, Output, Result, Tree, Trial, ensure, log, long_test, test};
 
 use crate::evidence::{self, Route};
 use crate::mpi::{Launch, Mpi, launches};
@@ -34,6 +34,11 @@ pub fn trials() -> Vec<Trial> {
     for mpi in Mpi::ALL {
         let launch = Launch::new(mpi, 4, Route::SharedMemory).on_two_hosts();
         trials.push(trial("two_hosts", launch, two_hosts));
+        let launch = Launch::new(mpi, 3, Route::SharedMemory);
+        let rootless = launch.clone().unshared(&["--map-root-user"]);
+        trials.push(trial("own_user_namespaces", rootless, all_in_shared_memory));
+        let contained = launch.unshared(&["--map-root-user", "--ipc", "--mount"]);
+        trials.push(trial("own_user_and_ipc_namespaces", contained, all_in_shared_memory));
     }
     for launch in launches(&[Mpi::OpenMpi5], &[2, 4]) {
         trials.push(trial("ucc", launch, ucc));
@@ -87,6 +92,15 @@ fn wildcard_ring(tree: &Tree, launch: Launch) -> Result {
 fn two_hosts(tree: &Tree, launch: Launch) -> Result {
     let output = run(tree, &launch, &[TWO_SIDED, ONE_SIDED].concat(), SWEEP)?;
     evidence::ensure_carried(tree, &output, Route::Tcp, 4 * SWEEP)
+}
+
+/// For ranks that cannot open each other's descriptors, nor read each other's memory.
+fn all_in_shared_memory(tree: &Tree, launch: Launch) -> Result {
+    let output = run(tree, &launch, &[TWO_SIDED, ONE_SIDED].concat(), 2 * SWEEP)?;
+    let lanes = log::bytes_sent(&output.text);
+    let is_shared = lanes.keys().all(|lane| ["posix/memory", "self/memory"].contains(lane));
+    ensure!(is_shared, "some bytes took another way: {lanes:?}\n{output}");
+    Ok(())
 }
 
 /// Open MPI falls back quietly when UCC declines, so UCC's trace must name each collective.
