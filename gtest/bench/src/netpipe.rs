@@ -2,7 +2,7 @@
 
 use gtest::{Job, Output, Result, Stop, Tree, ensure, log, peers};
 
-use crate::probe::{Library, Mpi, Route, Sample, Series};
+use crate::probe::{Library, Mpi, Route, Sample, Series, Variant};
 use crate::rig::run;
 
 /// NetPIPE would take a third of a second to calibrate each point. So sizes up to each of these
@@ -29,11 +29,13 @@ fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
              --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any"
         }
     };
+    let is_rootless = series.variant == Variant::ROOTLESS;
     Ok(Job::new(peers::program(launcher, package)?)
         .args((mpi == Mpi::OpenMpi).then_some("--allow-run-as-root"))
         .args(options.split_whitespace())
         .args(["--bind-to", "core", "-n", "2", "env", "UCX_LOG_LEVEL=info"])
         .args(tree.map(|tree| ["LD_PRELOAD".into(), tree.preload()].join("=".as_ref())))
+        .args(["unshare", "--map-root-user"].into_iter().filter(|_| is_rootless))
         .arg(peers::program(program, package)?))
 }
 

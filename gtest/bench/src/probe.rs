@@ -75,6 +75,8 @@ impl Variant {
     pub const IOV: Self = Self::with(" iov", &["--datatype=iov"]);
     pub const GENERIC: Self = Self::with(" generic", &["--datatype=generic"]);
     pub const QUIET_PEERS: Self = Self::with(" 1000-peers", &["--peers=1000"]);
+    /// Each rank of an MPI job has a user namespace of its own.
+    pub const ROOTLESS: Self = Self::with(" userns", &[]);
 
     const fn with(label: &'static str, options: &'static [&'static str]) -> Self {
         Self { label, options, settings: &[] }

@@ -172,6 +172,16 @@ fn rust_api() -> Vec<Row> {
     ]
 }
 
+/// A user namespace for each rank may cost 10% of a short message's latency.
+fn user_namespaces() -> Vec<Row> {
+    let row = |mpi| {
+        let plain = Series::new(SharedMemory, Workload::NetPipe(mpi));
+        let rootless = plain.with(Variant::ROOTLESS);
+        Row::new(format!("{rootless} 8B vs plain"), rootless.at(8), plain.at(8), AtMost(1.1))
+    };
+    vec![row(Mpi::OpenMpi), row(Mpi::Mpich)]
+}
+
 /// From 1 byte to `last`, in steps of four.
 fn sizes(last: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(1), |size| Some(size * 4)).take_while(move |size| *size <= last)
@@ -246,7 +256,7 @@ fn netpipe(route: Route) -> Vec<Row> {
 
 pub fn all() -> Vec<Row> {
     let by_route = [operations, protocols, netpipe].map(|rows| [SharedMemory, Tcp].map(rows));
-    let lines = [shared_memory(), sockets(), scale(), rust_api()];
+    let lines = [shared_memory(), sockets(), scale(), rust_api(), user_namespaces()];
     lines.into_iter().chain(by_route.into_iter().flatten()).flatten().collect()
 }
 

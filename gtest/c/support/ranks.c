@@ -1,6 +1,8 @@
 #include "sandbox.h"
 
 #include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 enum { BURST = 600, SLEEP_LIMIT_MS = 20000 };
 
@@ -25,6 +27,25 @@ void run_ranks(unsigned walls_of_0, unsigned walls_of_1, void (*body)(void))
     check_join(first);
     check_join(second);
     _exit(EXIT_SUCCESS);
+}
+
+void kill_and_reap(pid_t child)
+{
+    CHECK_EQ(kill(child, SIGKILL), 0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
+}
+
+void await_stop(pid_t child)
+{
+    int status = 0;
+    PROGRESS_UNTIL(waitpid(child, &status, WUNTRACED | WNOHANG) == child);
+    CHECK(WIFSTOPPED(status));
+}
+
+void run_for(double seconds)
+{
+    double end = check_now() + seconds;
+    PROGRESS_UNTIL(check_now() > end);
 }
 
 const char *transports_of(ucp_ep_h ep)
