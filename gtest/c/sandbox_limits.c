@@ -130,11 +130,12 @@ static void stop_being_dumpable(void)
     forked_connect(TAG | RMA);
     exchange_messages();
     CHECK_TRANSPORTS(here->ep, "posix,cma");
+    channel_barrier();
     CHECK_EQ(prctl(PR_SET_DUMPABLE, 0), 0);
     channel_barrier();
     exchange_messages();
-    CHECK_TRANSPORTS(here->ep, "posix");
     CHECK(exchange_memory());
+    CHECK_TRANSPORTS(here->ep, "posix");
     forked_close();
 }
 
