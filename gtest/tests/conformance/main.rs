@@ -13,7 +13,7 @@ static SUITE: Suite = Suite {
     prepare_host: network::add_devices,
     own_cases: |resource| match resource {
         "tcp/lo" => tcp::CASES,
-        _ if ["rc_", "ud_"].iter().any(|family| resource.starts_with(family)) => rdma::CASES,
+        _ if resource.contains("_verbs/") => rdma::CASES,
         _ => doubles::own_cases(resource),
     },
     ..Suite::USUAL

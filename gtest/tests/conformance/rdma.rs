@@ -1,4 +1,4 @@
-//! What only the transports on RDMA devices have: small queues, peers that pause, and secrets.
+//! The cases of the verbs transports alone: small queues, peers that pause, and secrets.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
