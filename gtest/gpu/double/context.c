@@ -158,7 +158,8 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context)
 
 CUresult cuCtxGetDevice(int *device)
 {
-    ENTER_CONTEXT();
+    ENTER();
+    REQUIRE(current() != NULL, INVALID_CONTEXT);
     *device = current()->device;
     return CUDA_SUCCESS;
 }

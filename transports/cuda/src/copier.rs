@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cuda_driver::{Block, Context, Kind, Span, Station, Way};
+use cuda_driver::{Block, Context, Kind, Lane, Span, Station, Way};
 use ucs::{MemoryType, Result, bail};
 use uct::Loan;
 
@@ -95,7 +95,7 @@ impl Copier {
         from: &End,
         length: usize,
         wait: Wait,
-    ) -> Result<Option<(Rc<Station>, Way)>> {
+    ) -> Result<Option<(Rc<Station>, Lane)>> {
         let span = Span { to: to.address, from: from.address, length };
         let (way, block, host) = match (self.needs_gpu(to, length), self.needs_gpu(from, length)) {
             (Some(block), Some(_)) => (Way::OnDevice, block, None),
@@ -118,22 +118,18 @@ impl Copier {
             Some(_) => None,
             None => self.gpu.pins.pin(host.address, &visit.current),
         };
-        let pinned = host.map_or(length, |it| pinned_until(it).map_or(0, |end| end - it.address));
+        // The driver refuses a copy that starts in pinned memory and leaves it.
+        let is_direct =
+            host.is_none_or(|it| pinned_until(it).is_some_and(|end| length <= end - it.address));
         // SAFETY: by the caller's promise.
         unsafe {
-            if pinned >= length && wait == Wait::Later {
-                // Even a copy that fails may have started in part, and must end with the loan.
-                visit.start(way, span).inspect_err(|_| _ = visit.finish(way))?;
-                return Ok(Some((station.clone(), way)));
-            } else if pinned < length && length <= Station::BOUNCE_SIZE {
-                visit.bounce(way, span)?;
-            } else if (1..length).contains(&pinned) {
-                // The driver refuses a copy that starts in pinned memory and leaves it.
-                visit.copy(way, Span { length: pinned, ..span })?;
-                let rest = |end: &End| self.host_end(end.address + pinned);
-                return self.copy(&rest(to), &rest(from), length - pinned, wait);
-            } else {
-                visit.copy(way, span)?;
+            match (is_direct, wait, way) {
+                (true, Wait::Later, _) => {
+                    return Ok(Some((station.clone(), visit.start(way, span)?)));
+                }
+                (true, Wait::Now, _) => visit.copy(way, span)?,
+                (false, _, Way::ToDevice) => visit.bounce_to_device(span)?,
+                (false, _, _) => visit.bounce_to_host(span)?,
             }
         }
         Ok(None)

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cuda_driver::{Mark, Owned, Station, Way};
+use cuda_driver::{Lane, Mark, Owned, Station};
 use ucs::{Error, Result, Signal};
 use uct::{Events, Handler, IfaceParams, Loan, Sent};
 
@@ -37,7 +37,7 @@ enum Step {
 #[derive(Default)]
 struct Track {
     /// The streams, and the peer's memory, that have been used since the last flush.
-    streams: Vec<(Rc<Station>, Way)>,
+    streams: Vec<(Rc<Station>, Lane)>,
     imports: Vec<Arc<Owned>>,
     steps: VecDeque<Step>,
     failure: Option<Error>,
@@ -69,8 +69,8 @@ impl Track {
 
     /// Waits for every copy. One that fails is still reported by its flush.
     fn settle(&self) {
-        for (station, way) in &self.streams {
-            _ = station.visit().and_then(|visit| visit.finish(*way));
+        for (station, lane) in &self.streams {
+            _ = station.visit().and_then(|visit| visit.finish(*lane));
         }
         for step in &self.steps {
             if let Step::Reach(mark) = step {
@@ -192,11 +192,11 @@ impl Line {
         // SAFETY: the loan lasts until a flush, a failure or our drop, each of which waits for the
         // copy. The far end is what the user asked for, and the driver checks its bounds.
         let stream = unsafe { self.copier().copy(to, from, loan.length(), Wait::Later) }?;
-        let Some((station, way)) = stream else { return Ok(Sent::Done) };
+        let Some((station, lane)) = stream else { return Ok(Sent::Done) };
 
         let Track { streams, imports, .. } = &mut *self.track.borrow_mut();
-        if !streams.iter().any(|used| Rc::ptr_eq(&used.0, &station) && used.1 == way) {
-            streams.push((station, way));
+        if !streams.iter().any(|used| Rc::ptr_eq(&used.0, &station) && used.1 == lane) {
+            streams.push((station, lane));
         }
         let unknown = import.filter(|new| !imports.iter().any(|used| Arc::ptr_eq(used, new)));
         imports.extend(unknown);
@@ -211,9 +211,9 @@ impl Line {
         if streams.is_empty() && steps.is_empty() {
             return Sent::Done;
         }
-        for (station, way) in streams.drain(..) {
-            steps.push_back(station.mark(way).map(Step::Reach).unwrap_or_else(|error| {
-                _ = station.visit().and_then(|visit| visit.finish(way));
+        for (station, lane) in streams.drain(..) {
+            steps.push_back(station.mark(lane).map(Step::Reach).unwrap_or_else(|error| {
+                _ = station.visit().and_then(|visit| visit.finish(lane));
                 Step::Fail(error)
             }));
         }

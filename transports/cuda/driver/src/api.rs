@@ -22,8 +22,6 @@ macro_rules! functions {
         #[allow(non_snake_case)]
         pub(crate) struct Api {
             $(pub(crate) $name: unsafe extern "C" fn($($parameter),*) -> Code,)+
-            /// Since CUDA 12.1.
-            pub(crate) cuCtxSetFlags: Option<unsafe extern "C" fn(c_uint) -> Code>,
         }
 
         impl Api {
@@ -32,7 +30,6 @@ macro_rules! functions {
                 unsafe {
                     Ok(Self {
                         $($name: *library.get(stringify!($name).as_bytes())?,)+
-                        cuCtxSetFlags: library.get(b"cuCtxSetFlags").ok().map(|found| *found),
                     })
                 }
             }
@@ -52,7 +49,9 @@ functions! {
     cuDevicePrimaryCtxRelease_v2(c_int);
     cuCtxGetCurrent(*mut Handle);
     cuCtxGetDevice(*mut c_int);
+    cuCtxGetId(Handle, *mut u64);
     cuCtxGetFlags(*mut c_uint);
+    cuCtxSetFlags(c_uint);
     cuCtxPushCurrent_v2(Handle);
     cuCtxPopCurrent_v2(*mut Handle);
     cuPointerGetAttribute(*mut c_void, c_int, usize);
@@ -120,6 +119,6 @@ fn load() -> Result<Api> {
     // The driver has threads of its own, and cannot be unloaded.
     Api::find(&ManuallyDrop::new(library)).map_err(|cause| {
         error!(NO_DEVICE, "the CUDA driver is too old ({cause})")
-            .with_remedy("install a driver for CUDA 11.4 or later")
+            .with_remedy("install a driver for CUDA 12.1 or later (version 530)")
     })
 }

@@ -7,6 +7,7 @@ use ucs::Result;
 use ucs::system::Origin;
 
 use crate::api::{Handle, call};
+use crate::failure::Code;
 use crate::{Device, Driver};
 
 const SYNC_MEMOPS: c_uint = 0x80;
@@ -26,7 +27,11 @@ impl Driver {
         // SAFETY: the answers have their places.
         unsafe {
             (self.api.cuCtxGetCurrent)(&mut handle);
-            (handle != 0).then(|| call!(self, cuCtxGetDevice(&mut device)).ok())??;
+            // A context that has been reset still tells its device, but has no id.
+            if handle == 0 || (self.api.cuCtxGetId)(0, &mut 0) != Code::SUCCESS {
+                return None;
+            }
+            call!(self, cuCtxGetDevice(&mut device)).ok()?;
         }
         Some(Context { driver: self, handle, device: Device(device) })
     }
@@ -80,14 +85,11 @@ pub struct Current {
 impl Current {
     /// Does for all of the context's memory what [`Driver::locate`] cannot do for some.
     pub fn synchronize_memory_operations(&self) {
-        let api = self.context.driver.api;
-        let (Some(set_flags), mut flags) = (api.cuCtxSetFlags, 0) else { return };
+        let (driver, mut flags) = (self.context.driver, 0);
         // SAFETY: the answer has its place, and the other flags stay as they are.
         unsafe {
-            if call!(self.context.driver, cuCtxGetFlags(&mut flags)).is_ok()
-                && flags & SYNC_MEMOPS == 0
-            {
-                set_flags(flags | SYNC_MEMOPS);
+            if call!(driver, cuCtxGetFlags(&mut flags)).is_ok() && flags & SYNC_MEMOPS == 0 {
+                (driver.api.cuCtxSetFlags)(flags | SYNC_MEMOPS);
             }
         }
     }

@@ -11,6 +11,7 @@ mod block;
 mod context;
 mod device;
 mod failure;
+mod mark;
 mod owned;
 mod station;
 
@@ -18,5 +19,6 @@ pub use api::Driver;
 pub use block::{Block, Kind};
 pub use context::{Context, Current, Primary};
 pub use device::Device;
+pub use mark::Mark;
 pub use owned::{IpcHandle, Owned};
-pub use station::{Mark, Span, Station, Visit, Way};
+pub use station::{Lane, Span, Station, Visit, Way};

@@ -1,12 +1,10 @@
 //! Our own streams in one context, and the copies on them.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_uint, c_void};
+use std::ffi::c_uint;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
-use std::rc::Rc;
-use std::sync::Arc;
 
-use ucs::{Result, Signal, error};
+use ucs::{Result, error};
 
 use crate::api::{Handle, call};
 use crate::failure::Code;
@@ -14,10 +12,12 @@ use crate::{Context, Current, Driver, Owned};
 
 /// The application's default stream neither waits for ours, nor holds them up.
 const NON_BLOCKING: c_uint = 1;
-const NO_TIMING: c_uint = 2;
 const UNIFIED: c_uint = 4;
 /// The driver may carry out a copy to the device that is shorter than this on the compute engine.
 const INLINE_LIMIT: usize = 64 << 10;
+
+/// The CPU takes longer to copy this much than the device does, and it stays in the cache.
+const BOUNCE_CHUNK: usize = 256 << 10;
 
 /// What a copy moves.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,6 @@ impl Span {
     }
 }
 
-/// Each has a stream, so that none waits for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
     ToHost,
@@ -50,8 +49,17 @@ pub enum Way {
     OnDevice,
 }
 
-/// The stream after those of the three ways is for copies that the caller waits for.
-const WAITED_FOR: usize = 3;
+/// One of a station's streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// For copies that the caller waits for.
+    Urgent,
+    ToHost,
+    ToDevice,
+    /// Copies within the device take these in turn, so that one starts while another ends.
+    Even,
+    Odd,
+}
 
 /// `CUDA_MEMCPY2D`.
 #[repr(C)]
@@ -75,22 +83,21 @@ struct Rows {
 
 /// What one thread at a time needs to copy in one context.
 pub struct Station {
-    driver: Driver,
-    /// Pinned memory for small copies. It also shows whether the context lives.
+    pub(crate) driver: Driver,
+    /// Two chunks that pageable memory passes through. It also shows whether the context lives.
     bounce: Owned,
-    streams: [Cell<Handle>; WAITED_FOR + 1],
-    spare_events: RefCell<Vec<Handle>>,
+    streams: [Cell<Handle>; Lane::Odd as usize + 1],
+    is_odd_turn: Cell<bool>,
+    pub(crate) spare_events: RefCell<Vec<Handle>>,
 }
 
 impl Station {
-    /// Up to here, two copies through pinned memory beat the driver's one from pageable memory.
-    pub const BOUNCE_SIZE: usize = 256 << 10;
-
     pub fn new(context: Context) -> Result<Self> {
         Ok(Self {
             driver: context.driver,
-            bounce: context.enter()?.allocate_pinned(Self::BOUNCE_SIZE)?,
+            bounce: context.enter()?.allocate_pinned(2 * BOUNCE_CHUNK)?,
             streams: Default::default(),
+            is_odd_turn: Cell::new(false),
             spare_events: RefCell::default(),
         })
     }
@@ -106,20 +113,6 @@ impl Station {
     pub fn visit(&self) -> Result<Visit<'_>> {
         let gone = || error!(IO_ERROR, "a CUDA context was reset or destroyed during a copy");
         Ok(Visit { station: self, current: self.bounce.context().ok_or_else(gone)?.enter()? })
-    }
-
-    /// Marks the end of the copies that have been started this way.
-    pub fn mark(self: &Rc<Self>, way: Way) -> Result<Mark> {
-        let visit = self.visit()?;
-        let stream = visit.stream(way as usize)?;
-        let mut event = self.spare_events.borrow_mut().pop().unwrap_or_default();
-        if event == 0 {
-            // SAFETY: the answer has its place.
-            unsafe { call!(self.driver, cuEventCreate(&mut event, NO_TIMING)) }?;
-        }
-        let mark = Mark { station: self.clone(), stream, event, is_watched: false };
-        // SAFETY: both are of the context that is being visited.
-        unsafe { call!(self.driver, cuEventRecord(event, stream)) }.map(|()| mark)
     }
 }
 
@@ -144,56 +137,89 @@ pub struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    /// Starts a copy, which a later [`Mark`] of its way follows.
+    /// Starts a copy of device or pinned memory, and returns its lane.
     ///
     /// # Safety
-    /// Until then both ranges stay valid, and the target is the caller's to write.
-    pub unsafe fn start(&self, way: Way, span: Span) -> Result<()> {
+    /// Until the lane has finished it, both ranges stay valid and the target is the caller's.
+    pub unsafe fn start(&self, way: Way, span: Span) -> Result<Lane> {
+        let turn = &self.station.is_odd_turn;
+        let lane = match way {
+            Way::ToHost => Lane::ToHost,
+            Way::ToDevice => Lane::ToDevice,
+            Way::OnDevice if turn.replace(!turn.get()) => Lane::Odd,
+            Way::OnDevice => Lane::Even,
+        };
         // SAFETY: by the caller's promise.
-        unsafe { self.enqueue(self.stream(way as usize)?, way, span) }
+        unsafe { self.enqueue(lane, way, span) }.map(|()| lane)
     }
 
-    /// Copies, and returns when that is done.
+    /// The same, but returns when the copy is over.
     ///
     /// # Safety
     /// Both ranges are valid, and the target is the caller's to write.
     pub unsafe fn copy(&self, way: Way, span: Span) -> Result<()> {
-        let stream = self.stream(WAITED_FOR)?;
-        // SAFETY: by the caller's promise. Even a copy that fails may have started in part.
-        unsafe {
-            let started = self.enqueue(stream, way, span);
-            call!(self.station.driver, cuStreamSynchronize(stream)).and(started)
-        }
+        // SAFETY: by the caller's promise.
+        unsafe { self.enqueue(Lane::Urgent, way, span) }?;
+        self.finish(Lane::Urgent)
     }
 
-    /// The same, for at most [`Station::BOUNCE_SIZE`] bytes of host memory that is not pinned.
+    /// Copies any host memory to the device. The CPU fills one chunk while the device takes the
+    /// other, which beats the driver's own handling of pageable memory.
     ///
     /// # Safety
-    /// As for [`Self::copy`], and `way` says which range is the host's.
-    pub unsafe fn bounce(&self, way: Way, span: Span) -> Result<()> {
-        assert!(span.length <= Station::BOUNCE_SIZE && way != Way::OnDevice);
-        let bounce = self.station.bounce.address();
-        let (first, second) = (Span { to: bounce, ..span }, Span { from: bounce, ..span });
-        // SAFETY: by the caller's promise; and the buffer lives, and is only used here.
-        unsafe {
-            if way == Way::ToDevice {
-                first.copy_by_cpu();
-                self.copy(way, second)
-            } else {
-                self.copy(way, first).map(|()| second.copy_by_cpu())
+    /// As for [`Self::copy`].
+    pub unsafe fn bounce_to_device(&self, span: Span) -> Result<()> {
+        for (index, (inward, outward)) in self.chunks(span).enumerate() {
+            // SAFETY: by the caller's promise; and the chunk's last use was waited for.
+            unsafe {
+                inward.copy_by_cpu();
+                if index > 0 {
+                    self.finish(Lane::Urgent)?;
+                }
+                self.enqueue(Lane::Urgent, Way::ToDevice, outward)?;
             }
         }
+        self.finish(Lane::Urgent)
     }
 
-    /// Waits for the copies that have been started this way.
-    pub fn finish(&self, way: Way) -> Result<()> {
-        let stream = self.stream(way as usize)?;
+    /// The same, from the device.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    pub unsafe fn bounce_to_host(&self, span: Span) -> Result<()> {
+        let mut filled: Option<Span> = None;
+        // SAFETY: by the caller's promise; and the CPU empties only a chunk that was waited for.
+        unsafe {
+            for (inward, outward) in self.chunks(span) {
+                self.enqueue(Lane::Urgent, Way::ToHost, inward)?;
+                filled.replace(outward).inspect(|earlier| earlier.copy_by_cpu());
+                self.finish(Lane::Urgent)?;
+            }
+            filled.inspect(|last| last.copy_by_cpu());
+        }
+        Ok(())
+    }
+
+    /// For each part of a span, its copy into a chunk and its copy out of that.
+    fn chunks(&self, span: Span) -> impl Iterator<Item = (Span, Span)> {
+        let first = self.station.bounce.address();
+        let chunks = [first, first + BOUNCE_CHUNK].into_iter().cycle();
+        (0..span.length).step_by(BOUNCE_CHUNK).zip(chunks).map(move |(offset, chunk)| {
+            let rest = span.last(span.length - offset);
+            let part = Span { length: rest.length.min(BOUNCE_CHUNK), ..rest };
+            (Span { to: chunk, ..part }, Span { from: chunk, ..part })
+        })
+    }
+
+    /// Waits for the copies that have been started in a lane.
+    pub fn finish(&self, lane: Lane) -> Result<()> {
+        let stream = self.stream(lane)?;
         // SAFETY: the stream is of the context that is being visited.
         unsafe { call!(self.station.driver, cuStreamSynchronize(stream)) }
     }
 
-    fn stream(&self, index: usize) -> Result<Handle> {
-        let known = &self.station.streams[index];
+    pub(crate) fn stream(&self, lane: Lane) -> Result<Handle> {
+        let known = &self.station.streams[lane as usize];
         if known.get() == 0 {
             // SAFETY: the answer has its place.
             unsafe { call!(self.station.driver, cuStreamCreate(known.as_ptr(), NON_BLOCKING)) }?;
@@ -204,8 +230,8 @@ impl Visit<'_> {
     /// Processes take turns at a GPU's compute engine, and a change of turn costs 140 µs on an
     /// H200, while its copy engines serve all of them at once. The driver gives any copy of more
     /// than one row to a copy engine, so a short copy to the device is posed as two rows.
-    unsafe fn enqueue(&self, stream: Handle, way: Way, span: Span) -> Result<()> {
-        let driver = self.station.driver;
+    unsafe fn enqueue(&self, lane: Lane, way: Way, span: Span) -> Result<()> {
+        let (driver, stream) = (self.station.driver, self.stream(lane)?);
         let in_two_rows = |Span { to, from, length }| {
             let pitch = length / 2;
             let rows = |address| Rows { memory_type: UNIFIED, address, pitch, ..Rows::default() };
@@ -221,60 +247,9 @@ impl Visit<'_> {
             return Ok(());
         }
         // SAFETY: by the caller's promise.
-        unsafe { call!(driver, cuMemcpyAsync(span.to, span.from, span.length, stream)) }
-    }
-}
-
-/// A point in a stream.
-pub struct Mark {
-    station: Rc<Station>,
-    stream: Handle,
-    event: Handle,
-    is_watched: bool,
-}
-
-impl Mark {
-    pub fn is_reached(&self) -> Result<bool> {
-        let (_visit, driver) = (self.station.visit()?, self.station.driver);
-        // SAFETY: the event is of the context that is being visited.
-        match unsafe { (driver.api.cuEventQuery)(self.event) } {
-            Code::NOT_READY => Ok(false),
-            code => driver.judge("a copy on the GPU", code).map(|()| true),
-        }
-    }
-
-    pub fn wait(&self) -> Result<()> {
-        let _visit = self.station.visit()?;
-        // SAFETY: the event is of the context that is being visited.
-        unsafe { call!(self.station.driver, cuEventSynchronize(self.event)) }
-    }
-
-    /// Raises `signal` once, some time after the mark is reached or the device has failed.
-    pub fn watch(&mut self, signal: &Arc<Signal>) -> Result<()> {
-        unsafe extern "C" fn raise(_: Handle, _: Code, signal: *const c_void) {
-            // SAFETY: the driver calls this once, with the share that it was given.
-            unsafe { Arc::from_raw(signal.cast::<Signal>()) }.raise();
-        }
-        if !self.is_watched {
-            let _visit = self.station.visit()?;
-            let share = Arc::into_raw(signal.clone());
-            // SAFETY: the stream is of the context that is being visited, and the share goes
-            // either to the callback or back to us.
-            unsafe {
-                call!(
-                    self.station.driver,
-                    cuStreamAddCallback(self.stream, raise, share.cast(), 0)
-                )
-                .inspect_err(|_| drop(Arc::from_raw(share)))?;
-            }
-            self.is_watched = true;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Mark {
-    fn drop(&mut self) {
-        self.station.spare_events.borrow_mut().push(self.event);
+        let started =
+            unsafe { call!(driver, cuMemcpyAsync(span.to, span.from, span.length, stream)) };
+        // A copy that fails may have started in part, and nobody else will wait for it.
+        started.inspect_err(|_| _ = self.finish(lane))
     }
 }
