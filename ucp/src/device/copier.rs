@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use ucs::{Error, Lent, Result};
-use uct::{Domain, Ep, Events, Handler, Iface, IfaceAttr, Loan, Sent};
+use uct::{Domain, Ep, Events, Handler, Iface, IfaceAttr, Sent};
 
 pub(super) struct Copier {
     /// Made at its first use, and again after a failure, such as a reset of the device.
@@ -42,10 +42,10 @@ impl Copier {
     }
 
     /// The copy's number, unless it is already over.
-    pub(super) fn start_read(&self, address: usize, into: Loan) -> Result<Option<u64>> {
+    pub(super) fn start(&self, transfer: impl Fn(&Ep) -> Result<Sent>) -> Result<Option<u64>> {
         loop {
             let ep = self.ep()?;
-            if ep.get(into, address as u64, &[])? == Sent::Full {
+            if transfer(&ep)? == Sent::Full {
                 self.iface.progress(&Events::new(self));
             } else if ep.flush() == Sent::Done {
                 return Ok(None);

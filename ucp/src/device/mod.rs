@@ -9,7 +9,7 @@ mod pool;
 use std::rc::Rc;
 
 use ucs::{Lent, MemoryType, Result, error};
-use uct::{Domain, Iface, Loan, Region, Window};
+use uct::{Domain, Iface, Loan, Region, Sent, Window};
 
 use self::copier::Copier;
 pub(crate) use self::pool::{FRAGMENT, Fragment, Pool};
@@ -61,18 +61,34 @@ impl Devices {
 
     /// Starts to copy the device memory in `from` to the host memory in `into`.
     pub(crate) fn start_read(&self, from: Loan, into: Loan) -> Result<Ticket> {
+        self.start(from, |ep| ep.get(into, from.address() as u64, &[]))
+    }
+
+    /// Starts to copy the host memory in `from` to the device memory in `into`.
+    pub(crate) fn start_write(&self, from: Loan, into: Loan) -> Result<Ticket> {
+        self.start(into, |ep| ep.put(from, into.address() as u64, &[]))
+    }
+
+    fn start(&self, device: Loan, transfer: impl Fn(&uct::Ep) -> Result<Sent>) -> Result<Ticket> {
         let can = |copier: &Copier| {
-            copier.attr().memory.has(from.memory()) && copier.attr().max_transfer >= into.length()
+            copier.attr().memory.has(device.memory()) && copier.attr().max_transfer >= FRAGMENT
         };
         let index = self.copiers.iter().position(can);
-        let index = index.ok_or_else(|| unreachable_memory(from.memory()))?;
-        let serial = self.copiers[index].start_read(from.address(), into)?;
+        let index = index.ok_or_else(|| unreachable_memory(device.memory()))?;
+        let serial = self.copiers[index].start(transfer)?;
         Ok(Ticket(serial.map(|serial| (index, serial))))
     }
 
     /// `None` while the copy goes on.
     pub(crate) fn poll(&self, ticket: Ticket) -> Option<Result<()>> {
         ticket.0.map_or(Some(Ok(())), |(index, serial)| self.copiers[index].poll(serial))
+    }
+
+    /// Waits until the device is done with both buffers of a copy.
+    pub(crate) fn wait(&self, ticket: Ticket) {
+        while self.poll(ticket).is_none() {
+            std::thread::yield_now();
+        }
     }
 
     /// Lets the devices reach host memory at their full speed. Copies work without it too.

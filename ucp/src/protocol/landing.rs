@@ -8,6 +8,7 @@ use super::fragments::GRAIN;
 use super::rendezvous::Rendezvous;
 use super::spool::Spool;
 use crate::inspect::report::Waiting;
+use crate::device::Devices;
 use crate::request::Request;
 use crate::{Endpoint, Outcome, Sink, TagInfo, Worker};
 
@@ -22,6 +23,8 @@ pub(crate) struct Landing {
     /// The last few bytes, while a generic datatype waits for the rest of their element.
     split: Vec<u8>,
     spool: Option<Box<Spool>>,
+    /// How many parts that count as arrived a device is still writing.
+    lent: u32,
 }
 
 impl Landing {
@@ -37,6 +40,7 @@ impl Landing {
             end: info.length,
             split: Vec::new(),
             spool: None,
+            lent: 0,
         }
     }
 
@@ -69,7 +73,7 @@ impl Landing {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.arrived >= self.end
+        self.arrived >= self.end && self.lent == 0
     }
 
     /// Takes the next bytes, which end where their sender ended a fragment.
@@ -151,6 +155,27 @@ impl Landing {
     pub(crate) fn loan(&self) -> Option<uct::Loan> {
         let end = self.end.min(self.sink.length());
         self.sink.loan().map(|all| all.part(self.arrived.min(end)..end))
+    }
+
+    /// Lets `start` have a device fill the next `length` bytes, if they are in its memory.
+    pub(crate) fn lend_to_device<T>(
+        &mut self,
+        length: usize,
+        start: impl FnOnce(&Rc<Devices>, uct::Loan) -> Option<T>,
+    ) -> Option<T> {
+        let rest = self.loan().filter(|rest| rest.length() >= length && self.spool.is_none())?;
+        let started = start(self.sink.devices()?, rest.part(0..length))?;
+        self.arrived += length;
+        self.lent += 1;
+        Some(started)
+    }
+
+    pub(crate) fn end_loan(&mut self, result: ucs::Result<()>) {
+        self.lent -= 1;
+        if let Err(error) = result {
+            log::error!("cannot copy a message to device memory: {error}");
+            self.note(error.status());
+        }
     }
 
     pub(crate) fn sink(&self) -> &Sink {

@@ -20,6 +20,7 @@ mod receiver;
 mod sender;
 mod split;
 mod staging;
+mod unloading;
 
 pub(crate) use claim::ClaimTable;
 pub(crate) use direct::{Delivered, Fetched};
@@ -27,4 +28,4 @@ pub(crate) use receiver::{Offered, Rendezvous};
 pub(super) use sender::offer;
 pub(crate) use sender::{Assist, OpenOffer, Push};
 pub(crate) use split::OnNeed;
-pub(crate) use staging::PeerPool;
+pub(crate) use unloading::PeerPool;

@@ -7,7 +7,7 @@ use ucs::{Key, MemoryType, Result, Status};
 use super::direct::{self, Fetched};
 use super::grant::Grants;
 use super::split::{Split, Turn};
-use super::staging::PeerPool;
+use super::unloading::Unloading;
 use crate::context::RendezvousScheme;
 use crate::endpoint::{CopyLane, Notice};
 use crate::inspect;
@@ -181,7 +181,7 @@ impl Answer {
         let way = match pool {
             _ if !own.is_empty() => Way::Delivered(Box::new(own)),
             Some(pool) => (endpoint.map_peer_pool(pool.key, devices.map(|devices| &**devices)))
-                .map_or(Way::Pushed(None), Way::Staged),
+                .map_or(Way::Pushed(None), |pool| Way::Staged(Unloading::new(pool))),
             None => Way::Pushed(None),
         };
         self.open(way, landing);
@@ -224,7 +224,7 @@ impl Answer {
 enum Way {
     /// With the means to read what the sender is slow to push.
     Pushed(Option<Remote>),
-    Staged(Rc<PeerPool>),
+    Staged(Box<Unloading>),
     Read(Remote),
     Split(Split),
     Delivered(Box<Grants>),
@@ -274,9 +274,9 @@ pub(crate) struct Rendezvous {
 }
 
 impl Rendezvous {
-    pub(super) fn pool(&self) -> Option<&PeerPool> {
-        match &self.way {
-            Way::Staged(pool) => Some(pool),
+    pub(super) fn unloading(&mut self) -> Option<&mut Unloading> {
+        match &mut self.way {
+            Way::Staged(unloading) => Some(unloading),
             _ => None,
         }
     }
@@ -291,6 +291,8 @@ enum Watch {
     /// The sender is at work, or has not had its time yet.
     Waited,
     Read,
+    /// It has read, and the rest is for the sender.
+    Over,
     /// Only the sender can finish it.
     Left,
 }
@@ -302,7 +304,14 @@ impl Receive {
         };
         let sender_is_idle = || endpoint.silence(Instant::now()) >= PATIENCE;
         let read = match &mut rendezvous.way {
-            Way::Pushed(None) | Way::Staged(_) | Way::Delivered(_) => return Watch::Left,
+            Way::Pushed(None) | Way::Delivered(_) => return Watch::Left,
+            Way::Staged(unloading) => {
+                return match unloading.give_back(landing, endpoint, rendezvous.offer) {
+                    _ if !unloading.is_busy() => Watch::Over,
+                    true => Watch::Read,
+                    false => Watch::Waited,
+                };
+            }
             Way::Pushed(Some(_)) if !sender_is_idle() => return Watch::Waited,
             Way::Pushed(Some(from)) | Way::Read(from) => endpoint.copy_lane().map(|lane| {
                 landing
@@ -344,7 +353,7 @@ impl Receive {
 }
 
 impl Worker {
-    fn watch_receive(&self, key: Key, sender: &Endpoint) {
+    pub(super) fn watch_receive(&self, key: Key, sender: &Endpoint) {
         if self.watched.with(|watched| watched.is_empty()) {
             // The sender's last silence was about some other message.
             sender.heard_from();
@@ -359,6 +368,7 @@ impl Worker {
         while let Some(key) = self.watched.with(|watched| watched.pop_front()) {
             match self.with_receive(key, |receive| receive.read_some(key)) {
                 None | Some(Watch::Left) => {}
+                Some(Watch::Over) => return 1,
                 Some(Watch::Waited) => {
                     self.watched.with(|watched| watched.push_back(key));
                     break;

@@ -8,15 +8,15 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use ucs::{Key, Result, Status};
-use uct::{Loan, PackedKey, Region, Sent};
+use uct::{Loan, Sent};
 
+use crate::Endpoint;
 use crate::device::{Devices, FRAGMENT, Fragment, Pool, Ticket};
 use crate::protocol::{Fragments, Step};
 use crate::wire::{self, Frame};
-use crate::{Endpoint, Worker};
 
 /// A message is cut in four, so that its two ends overlap, unless that leaves less than this.
-const MIN_PIECE: usize = 256 << 10;
+pub(super) const MIN_PIECE: usize = 256 << 10;
 
 /// The sender's side.
 pub(super) struct Staging {
@@ -134,70 +134,6 @@ impl Staging {
 impl Drop for Staging {
     /// The device must be done with the user's buffer and with ours.
     fn drop(&mut self) {
-        for (.., ticket) in &self.filling {
-            while self.devices.poll(*ticket).is_none() {
-                std::thread::yield_now();
-            }
-        }
-    }
-}
-
-/// A sender's pool, as its receiver has mapped it.
-pub(crate) struct PeerPool {
-    /// First, so that it ends before the mapping. Only a receive into a device's memory asks for it.
-    pinned: std::cell::OnceCell<Option<Region>>,
-    mapping: Region,
-    key: PackedKey,
-}
-
-#[allow(unsafe_code)]
-impl PeerPool {
-    fn window(&self) -> uct::Window {
-        // SAFETY: callers use it only while they hold the pool, whose mapping is of a segment.
-        unsafe { self.mapping.window() }
-    }
-
-    fn bytes(&self, address: u64, length: usize) -> Result<&[u8]> {
-        // SAFETY: the bytes are mapped, and their sender leaves them until it hears that we are done.
-        Ok(unsafe { std::slice::from_raw_parts(self.window().locate(address, length)?, length) })
-    }
-}
-
-impl Endpoint {
-    /// Maps the pool with this `key`, and pins it for `devices`.
-    pub(super) fn map_peer_pool(
-        &self,
-        key: &[u8],
-        devices: Option<&Devices>,
-    ) -> Option<Rc<PeerPool>> {
-        let known = self.peer_pool.take().filter(|pool| pool.key.as_bytes() == key);
-        let pool = known.or_else(|| {
-            let mapping = self.shared_domain()?.attach(key);
-            let mapping = mapping.inspect_err(|error| log::debug!("{error}")).ok()?;
-            Some(Rc::new(PeerPool {
-                pinned: Default::default(),
-                mapping,
-                key: PackedKey::new(key)?,
-            }))
-        })?;
-        devices.inspect(|devices| _ = pool.pinned.get_or_init(|| devices.pin(&pool.window())));
-        self.peer_pool.set(Some(Rc::clone(&pool)));
-        Some(pool)
-    }
-}
-
-impl Worker {
-    pub(crate) fn on_staged(&self, head: wire::Staged) -> Result<()> {
-        let landed = self.with_receive(Key::from_bits(head.receive), |receive| {
-            let pool = receive.rendezvous.as_ref().and_then(|rendezvous| rendezvous.pool());
-            let pool = pool.ok_or_else(|| ucs::error!(IO_ERROR, "its pool is not mapped here"))?;
-            receive.landing.append(pool.bytes(head.address, head.length as usize)?);
-            receive.endpoint.heard_from();
-            if !receive.landing.is_whole() {
-                receive.endpoint.notify(wire::Taken { offer: head.offer });
-            }
-            Ok(())
-        });
-        landed.unwrap_or(Ok(()))
+        self.filling.iter().for_each(|&(.., ticket)| self.devices.wait(ticket));
     }
 }
