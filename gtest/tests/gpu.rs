@@ -49,6 +49,43 @@ fn judge(job: &Job) -> Result {
     log::ensure_clean(&output.success()?)
 }
 
+/// Both sides of `ucx_perftest`, with each pair of memory types that `-m` can name.
+fn perftest(libraries: &OsString, test: &str) -> Result {
+    const SCRIPT: &str = r#"
+        exec 3< <(exec stdbuf -oL "$0" 2>&1); server=$!; read -r <&3
+        "$0" 127.0.0.1 -n 5 -w 1 -f "$@" && cat <&3 && wait $server"#;
+    let cases = [
+        ("cuda", "8", ["cuda", "cuda"]),
+        (" CUDA-managed", "70000", ["cuda-managed", "cuda-managed"]),
+        ("host,cuda", "3000000", ["host", "cuda"]),
+        ("cuda, host", "3000000", ["cuda", "host"]),
+        ("cuda,cuda-managed", "0", ["cuda", "cuda-managed"]),
+    ];
+    let tool = Tree::under_test()?.tool("ucx_perftest");
+    for (memories, size, expected) in cases {
+        let job =
+            Job::new("bash").args(["-c", SCRIPT]).arg(&tool).env("LD_LIBRARY_PATH", libraries);
+        let output = job.args(["-t", test, "-m", memories, "-s", size]).run()?;
+        log::ensure_clean(&output)?;
+        let shown =
+            Vec::from_iter(output.after("memory:").map(|it| it.trim_end_matches(['|', ' '])));
+        ensure!(shown == expected, "the server has other memory types\n{output}");
+    }
+    Ok(())
+}
+
+fn perftest_without_a_gpu(libraries: &OsString) -> Result {
+    let job = Job::new(Tree::under_test()?.tool("ucx_perftest")).env("LD_LIBRARY_PATH", libraries);
+    let job = job.env("CUDA_VISIBLE_DEVICES", "").args(["-l", "-t", "tag_lat", "-m"]);
+    for (memories, complaint) in
+        [("cuda", "cannot use cuda memory"), ("rocm", "one or two of host")]
+    {
+        let output = job.clone().arg(memories).output()?;
+        ensure!(output.code != Some(0) && output.text.contains(complaint), "{output}");
+    }
+    Ok(())
+}
+
 fn trials() -> Result<Vec<Trial>> {
     let libraries = libraries()?;
     let with_doubles = |job: Job| job.env("LD_LIBRARY_PATH", &libraries);
@@ -66,6 +103,11 @@ fn trials() -> Result<Vec<Trial>> {
             trials.push(trial(format!("gpu::{case}::{route}"), move || judge(&job)));
         }
     }
+    for name in ["tag_lat", "tag_bw"] {
+        let libraries = libraries.clone();
+        trials.push(test(format!("gpu::perftest::{name}"), move || perftest(&libraries, name)));
+    }
+    trials.push(test("gpu::perftest::without_a_gpu", move || perftest_without_a_gpu(&libraries)));
     Ok(trials)
 }
 

@@ -8,7 +8,7 @@ use ucp::{AmData, AmMessage, AmSend};
 use crate::operation::{Origin, send_now};
 use crate::shared::{Handler, Shared};
 use crate::{
-    Buffer, BufferMut, Delivery, Endpoint, Operation, Receiving, ReplyEndpoint, Result, Sending,
+    Delivery, Endpoint, Operation, Receivable, Receiving, ReplyEndpoint, Result, Sendable, Sending,
     Status, Worker,
 };
 
@@ -96,7 +96,7 @@ impl Offer {
     }
 
     /// Fetches the payload. If it is longer than the buffer, that fails with `MESSAGE_TRUNCATED`.
-    pub fn receive<B: BufferMut>(mut self, buffer: B) -> Operation<Receiving<B>> {
+    pub fn receive<B: Receivable>(mut self, buffer: B) -> Operation<Receiving<B>> {
         let origin = Origin { shared: &self.shared, endpoint: None };
         Operation::receive(origin, buffer, |sink, options| self.engine.receive(sink, options))
     }
@@ -116,7 +116,7 @@ impl fmt::Debug for Offer {
 impl Endpoint {
     /// Sends an active message. A receiver with no handler for its id drops it with a warning.
     #[inline]
-    pub fn am_send<'a, B: Buffer>(
+    pub fn am_send<'a, B: Sendable>(
         &self,
         envelope: impl Into<Am<'a>>,
         payload: B,

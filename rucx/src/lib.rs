@@ -24,7 +24,7 @@
 //! by value and gives it back with the result, or in the [`Failure`]. So nothing can free or reuse
 //! memory that is in flight, even if the operation is dropped or leaked, and a program that passes
 //! the same buffers round allocates nothing. The `try_` calls borrow instead, and do only what can
-//! be done at once.
+//! be done at once. A [`DeviceBuffer`] is the same in a GPU's memory.
 //!
 //! # Progress
 //!
@@ -49,6 +49,7 @@
 mod am;
 mod buffer;
 mod context;
+mod device;
 mod drive;
 mod endpoint;
 mod failure;
@@ -68,6 +69,7 @@ pub use buffer::{Buffer, BufferMut, Part};
 pub use context::{
     Context, ContextBuilder, declared_settings, keep_to_installed_transports, registry,
 };
+pub use device::{DeviceBuffer, Receivable, Sendable};
 pub use endpoint::{Endpoint, EndpointBuilder, ReplyEndpoint};
 pub use failure::Failure;
 pub use listener::{ConnectionRequest, Listener};
@@ -76,7 +78,7 @@ pub use operation::{Fetching, Kind, Operation, Received, Receiving, Sending};
 pub use rma::{Atomic, RemoteKey, Word};
 pub use tag::{Claimed, Selector};
 pub use ucp::{Access, Address, Delivery, Features, SocketAddresses, TagInfo, inspect};
-pub use ucs::{Error, Result, Status, config};
+pub use ucs::{Error, MemoryType, Result, Status, config};
 /// The layer below: components, memory domains and interfaces.
 pub use uct as transport;
 pub use worker::Worker;

@@ -5,7 +5,7 @@ use std::fmt;
 use ucp::{AtomicOp, Sink, Started, Width};
 
 use crate::operation::{receive_now, send_now};
-use crate::{Buffer, BufferMut, Endpoint, Fetching, Operation, Receiving, Result, Sending};
+use crate::{Endpoint, Fetching, Operation, Receivable, Receiving, Result, Sendable, Sending};
 
 /// The right to use a peer's memory, through the endpoint that unpacked it.
 pub struct RemoteKey(ucp::RemoteKey);
@@ -130,7 +130,7 @@ impl Endpoint {
     /// Writes the buffer at `offset` in the peer's memory. This ends when the buffer is free; a
     /// [`flush`](Self::flush) says that the bytes are there.
     #[inline]
-    pub fn put<B: Buffer>(
+    pub fn put<B: Sendable>(
         &self,
         key: &RemoteKey,
         offset: usize,
@@ -151,7 +151,7 @@ impl Endpoint {
 
     /// Fills the buffer from `offset` in the peer's memory.
     #[inline]
-    pub fn get<B: BufferMut>(
+    pub fn get<B: Receivable>(
         &self,
         key: &RemoteKey,
         offset: usize,

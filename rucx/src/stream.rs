@@ -1,6 +1,6 @@
 //! A stream of bytes between the two sides of a pair of endpoints.
 
-use crate::{Buffer, BufferMut, Endpoint, Operation, Receiving, Sending};
+use crate::{Endpoint, Operation, Receivable, Receiving, Sendable, Sending};
 
 impl Endpoint {
     /// Adds bytes to the stream, which keeps no boundaries between sends.
@@ -15,7 +15,7 @@ impl Endpoint {
     /// # Ok::<(), rucx::Error>(())
     /// ```
     #[inline]
-    pub fn stream_send<B: Buffer>(&self, buffer: B) -> Operation<Sending<B>> {
+    pub fn stream_send<B: Sendable>(&self, buffer: B) -> Operation<Sending<B>> {
         Operation::send(self.origin(), buffer, |source, options| {
             self.engine.stream_send(source, options)
         })
@@ -26,18 +26,18 @@ impl Endpoint {
     /// A stream receive cannot be cancelled: if it is dropped, the bytes that it takes are lost.
     /// To wait for it with a timeout, await `&mut` it.
     #[inline]
-    pub fn stream_receive<B: BufferMut>(&self, buffer: B) -> Operation<Receiving<B>> {
+    pub fn stream_receive<B: Receivable>(&self, buffer: B) -> Operation<Receiving<B>> {
         self.stream_receive_units(buffer, 1)
     }
 
     /// As [`Self::stream_receive`], but fills the buffer.
     #[inline]
-    pub fn stream_receive_exact<B: BufferMut>(&self, buffer: B) -> Operation<Receiving<B>> {
+    pub fn stream_receive_exact<B: Receivable>(&self, buffer: B) -> Operation<Receiving<B>> {
         self.stream_receive_units(buffer, usize::MAX)
     }
 
     #[inline]
-    fn stream_receive_units<B: BufferMut>(
+    fn stream_receive_units<B: Receivable>(
         &self,
         buffer: B,
         unit: usize,

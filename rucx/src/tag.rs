@@ -1,7 +1,9 @@
 //! Tagged messages, which a worker matches with its receives.
 
 use crate::operation::{receive_now, send_now};
-use crate::{Buffer, BufferMut, Endpoint, Operation, Receiving, Result, Sending, TagInfo, Worker};
+use crate::{
+    Endpoint, Operation, Receivable, Receiving, Result, Sendable, Sending, TagInfo, Worker,
+};
 
 /// The tags that a receive accepts. A plain `u64` converts to the selector of that tag alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,7 @@ impl Endpoint {
     /// Sends a message. It ends when the message will arrive with no further call here, which for
     /// a large one is after the peer has received it.
     #[inline(always)]
-    pub fn tag_send<B: Buffer>(&self, tag: u64, buffer: B) -> Operation<Sending<B>> {
+    pub fn tag_send<B: Sendable>(&self, tag: u64, buffer: B) -> Operation<Sending<B>> {
         Operation::send(
             self.origin(),
             buffer,
@@ -39,7 +41,7 @@ impl Endpoint {
 
     /// As [`Self::tag_send`], but never ends before the message has matched a receive.
     #[inline]
-    pub fn tag_send_sync<B: Buffer>(&self, tag: u64, buffer: B) -> Operation<Sending<B>> {
+    pub fn tag_send_sync<B: Sendable>(&self, tag: u64, buffer: B) -> Operation<Sending<B>> {
         Operation::send(self.origin(), buffer, |source, options| {
             self.engine.tag_send_sync(tag, source, options)
         })
@@ -58,7 +60,7 @@ impl Worker {
     /// Receives the oldest message that the selector accepts, from any peer. One that is longer
     /// than the buffer fills it, and fails with `MESSAGE_TRUNCATED`.
     #[inline(always)]
-    pub fn tag_receive<B: BufferMut>(
+    pub fn tag_receive<B: Receivable>(
         &self,
         selector: impl Into<Selector>,
         buffer: B,
@@ -128,11 +130,11 @@ impl Claimed<'_> {
     }
 
     /// As [`Worker::tag_receive`].
-    pub fn receive<B: BufferMut>(self, buffer: B) -> Operation<Receiving<B>> {
+    pub fn receive<B: Receivable>(self, buffer: B) -> Operation<Receiving<B>> {
         std::mem::ManuallyDrop::new(self).start(buffer)
     }
 
-    fn start<B: BufferMut>(&self, buffer: B) -> Operation<Receiving<B>> {
+    fn start<B: Receivable>(&self, buffer: B) -> Operation<Receiving<B>> {
         Operation::receive(self.worker.origin(), buffer, |sink, options| {
             self.worker.engine().receive_claimed(self.handle, sink, options)
         })

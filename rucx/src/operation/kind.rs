@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{Buffer, BufferMut, Failure, Result, TagInfo, Word};
+use crate::{Buffer, Failure, Receivable, Result, Sendable, TagInfo, Word};
 
 /// What an [`Operation`](crate::Operation) does: [`Sending`], [`Receiving`], [`Fetching`], or `()`
 /// if it has no buffer.
@@ -35,7 +35,7 @@ impl Kind for () {
 /// A send or a put. It gives its buffer back.
 pub struct Sending<B>(pub(super) B);
 
-impl<B: Buffer> Kind for Sending<B> {
+impl<B: Sendable> Kind for Sending<B> {
     type Output = Result<B, Failure<B>>;
 
     #[inline]
@@ -50,7 +50,7 @@ impl<B: Buffer> Kind for Sending<B> {
 /// A receive or a get. It gives [`Received`].
 pub struct Receiving<B>(pub(super) B);
 
-impl<B: BufferMut> Kind for Receiving<B> {
+impl<B: Receivable> Kind for Receiving<B> {
     type Output = Result<Received<B>, Failure<B>>;
 
     #[inline]

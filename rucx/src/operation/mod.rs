@@ -16,7 +16,7 @@ pub(crate) use request::Origin;
 use ucp::{Options, Sink, Source, Started};
 
 use self::request::Request;
-use crate::{Buffer, BufferMut, Error, Result, TagInfo, Word};
+use crate::{Error, Receivable, Result, Sendable, TagInfo, Word};
 
 /// Something that a worker is doing: [`wait`](Self::wait) for it, or await it.
 ///
@@ -57,7 +57,7 @@ impl Operation<()> {
     }
 }
 
-impl<B: Buffer> Operation<Sending<B>> {
+impl<B: Sendable> Operation<Sending<B>> {
     #[inline(always)]
     pub(crate) fn send(
         origin: Origin<'_>,
@@ -69,9 +69,8 @@ impl<B: Buffer> Operation<Sending<B>> {
             Sending(buffer),
             #[inline(always)]
             |Sending(buffer), options| {
-                let bytes = buffer.bytes();
-                // SAFETY: the bytes stay put, and nobody gets the buffer until the engine is done.
-                start(unsafe { Source::contiguous(bytes.as_ptr(), bytes.len()) }, options)
+                // SAFETY: nobody gets the buffer until the engine is done.
+                start(unsafe { buffer.source(&origin.shared.engine) }?, options)
             },
         )
     }
@@ -86,7 +85,7 @@ impl<B: Buffer> Operation<Sending<B>> {
     }
 }
 
-impl<B: BufferMut> Operation<Receiving<B>> {
+impl<B: Receivable> Operation<Receiving<B>> {
     #[inline(always)]
     pub(crate) fn receive(
         origin: Origin<'_>,
@@ -98,9 +97,8 @@ impl<B: BufferMut> Operation<Receiving<B>> {
             Receiving(buffer),
             #[inline(always)]
             |Receiving(buffer), options| {
-                let room = buffer.bytes_mut();
                 // SAFETY: as in `send`.
-                start(unsafe { Sink::contiguous(room.as_mut_ptr(), room.len()) }, options)
+                start(unsafe { buffer.sink(&origin.shared.engine) }?, options)
             },
         )
     }

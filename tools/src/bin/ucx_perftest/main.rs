@@ -2,6 +2,7 @@
 
 mod catalog;
 mod control;
+mod memory;
 mod meter;
 mod options;
 mod report;

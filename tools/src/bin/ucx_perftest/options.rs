@@ -5,6 +5,7 @@ use std::num::NonZero;
 use clap::{Args, Parser};
 
 use crate::catalog::{self, Test};
+use crate::memory::Memories;
 
 /// The most that a default warm-up runs.
 const USUAL_WARM_UP: u64 = 10_000;
@@ -45,6 +46,9 @@ pub struct Plan {
     /// Bytes in each message
     #[arg(short, default_value_t = 8)]
     pub size: usize,
+    /// The memory that is sent from and, after a comma, received into: host, cuda or cuda-managed
+    #[arg(short, default_value = "host", value_parser = Memories::parse)]
+    pub memories: Memories,
     /// Iterations to measure
     #[arg(short = 'n', default_value = "1000000")]
     pub iterations: NonZero<u64>,

@@ -27,8 +27,8 @@ impl Report<'_> {
             ("API:", "protocol layer"),
             ("Test:", self.test.title),
             ("Data layout:", "(automatic)"),
-            ("Send memory:", "host"),
-            ("Recv memory:", "host"),
+            ("Send memory:", self.plan.memories.send.name()),
+            ("Recv memory:", self.plan.memories.receive.name()),
             ("Message size:", &self.plan.size.to_string()),
             ("Window size:", &self.plan.window(self.test).to_string()),
         ]

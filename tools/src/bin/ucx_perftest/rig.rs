@@ -38,6 +38,7 @@ impl<'a> Role<'a> {
 pub struct Rig<'a> {
     pub endpoint: Endpoint,
     pub worker: Worker,
+    pub context: Context,
     pub role: Role<'a>,
     /// The peer has reached a barrier that we have not passed.
     peer_waits: Cell<bool>,
@@ -53,7 +54,7 @@ impl<'a> Rig<'a> {
         }
         // A failure is ours to report, and not the log's.
         let endpoint = worker.endpoint().on_failure(|_| {}).connect(&address)?;
-        Ok(Self { endpoint, worker, role, peer_waits: Cell::new(false) })
+        Ok(Self { endpoint, worker, context: context.clone(), role, peer_waits: Cell::new(false) })
     }
 
     #[inline]

@@ -1,44 +1,57 @@
 //! The tests of tagged messages. With `SYNC`, each send waits to be matched.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
-use rucx::{Error, Operation, Receiving, Selector, Sending};
+use anyhow::Result;
+use rucx::MemoryType::Host;
+use rucx::{DeviceBuffer, Error, Operation, Receivable, Receiving, Selector, Sendable, Sending};
 
 use crate::catalog::Workload;
+use crate::memory::Room;
 use crate::options::Plan;
 use crate::rig::Rig;
 
 const TAG: u64 = 1;
 /// Each posted receive owns a buffer. More bytes of them than this would measure cache misses.
 const POSTED_BYTES: usize = 1 << 20;
+/// A GPU needs several copies in flight to reach its speed.
+const POSTED_ON_GPU: usize = 128 << 20;
 
-type Payload = Rc<Vec<u8>>;
-
-/// Its pages are all touched, so that no test pays for their faults.
-fn buffer(size: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size).with_context(|| format!("no room for {size} bytes (-s)"))?;
-    bytes.resize(size, 0x5a);
-    Ok(bytes)
+/// Calls `$prepare` with the types of the buffers that the plan sends from and receives into.
+macro_rules! for_memories {
+    ($plan:expr, $prepare:ident($($argument:expr),*)) => {
+        match ($plan.memories.send, $plan.memories.receive) {
+            (Host, Host) => $prepare::<SYNC, Vec<u8>, Vec<u8>>($($argument),*),
+            (Host, _) => $prepare::<SYNC, Vec<u8>, DeviceBuffer>($($argument),*),
+            (_, Host) => $prepare::<SYNC, DeviceBuffer, Vec<u8>>($($argument),*),
+            (_, _) => $prepare::<SYNC, DeviceBuffer, DeviceBuffer>($($argument),*),
+        }
+    };
 }
 
-struct Channel<'r, const SYNC: bool> {
+fn room<R: Room>(rig: &Rig<'_>, plan: &Plan) -> Result<R> {
+    R::allocate(&rig.context, plan.size, plan.memories.receive)
+}
+
+struct Channel<'r, const SYNC: bool, S> {
     rig: &'r Rig<'r>,
-    payload: Payload,
+    payload: Rc<S>,
     selector: Selector,
 }
 
-impl<'r, const SYNC: bool> Channel<'r, SYNC> {
+impl<'r, const SYNC: bool, S: Room> Channel<'r, SYNC, S>
+where
+    Rc<S>: Sendable,
+{
     fn new(rig: &'r Rig<'r>, plan: &Plan) -> Result<Self> {
         let selector = if plan.wildcard { Selector::ANY } else { TAG.into() };
-        Ok(Self { rig, payload: Rc::new(buffer(plan.size)?), selector })
+        let payload = Rc::new(S::allocate(&rig.context, plan.size, plan.memories.send)?);
+        Ok(Self { rig, payload, selector })
     }
 
     #[inline]
-    fn send(&self) -> Operation<Sending<Payload>> {
+    fn send(&self) -> Operation<Sending<Rc<S>>> {
         match SYNC {
             true => self.rig.endpoint.tag_send_sync(TAG, self.payload.clone()),
             false => self.rig.endpoint.tag_send(TAG, self.payload.clone()),
@@ -46,24 +59,25 @@ impl<'r, const SYNC: bool> Channel<'r, SYNC> {
     }
 
     #[inline]
-    fn receive(&self, room: Vec<u8>) -> Operation<Receiving<Vec<u8>>> {
+    fn receive<R: Receivable>(&self, room: R) -> Operation<Receiving<R>> {
         self.rig.worker.tag_receive(self.selector, room)
     }
 
     #[inline]
-    fn sent(&self, send: Operation<Sending<Payload>>) -> Result<()> {
+    fn sent(&self, send: Operation<Sending<Rc<S>>>) -> Result<()> {
         Ok(self.rig.wait(send)?.map(drop).map_err(Error::from)?)
     }
 
     #[inline]
-    fn received(&self, receive: Operation<Receiving<Vec<u8>>>) -> Result<Vec<u8>> {
+    fn received<R: Receivable>(&self, receive: Operation<Receiving<R>>) -> Result<R> {
         Ok(self.rig.wait(receive)?.map_err(Error::from)?.buffer)
     }
 }
 
-struct PingPong<'r, const SYNC: bool> {
-    channel: Channel<'r, SYNC>,
-    room: Vec<u8>,
+struct PingPong<'r, const SYNC: bool, S, R> {
+    channel: Channel<'r, SYNC, S>,
+    /// Missing only after a step that failed.
+    room: Option<R>,
 }
 
 pub fn ping_pong<'r, const SYNC: bool>(
@@ -71,24 +85,41 @@ pub fn ping_pong<'r, const SYNC: bool>(
     plan: &Plan,
     _window: usize,
 ) -> Result<Box<dyn Workload + 'r>> {
-    Ok(Box::new(PingPong::<SYNC> { channel: Channel::new(rig, plan)?, room: buffer(plan.size)? }))
+    for_memories!(plan, ping_pong_in(rig, plan))
 }
 
-impl<const SYNC: bool> Workload for PingPong<'_, SYNC> {
+fn ping_pong_in<'r, const SYNC: bool, S: Room, R: Room>(
+    rig: &'r Rig<'r>,
+    plan: &Plan,
+) -> Result<Box<dyn Workload + 'r>>
+where
+    Rc<S>: Sendable,
+{
+    let (channel, room) = (Channel::new(rig, plan)?, Some(room(rig, plan)?));
+    Ok(Box::new(PingPong::<SYNC, S, R> { channel, room }))
+}
+
+impl<const SYNC: bool, S: Room, R: Room> Workload for PingPong<'_, SYNC, S, R>
+where
+    Rc<S>: Sendable,
+{
     fn step(&mut self) -> Result<()> {
         let Self { channel, room } = self;
         let early_send = channel.rig.role.is_client().then(|| channel.send());
-        *room = channel.received(channel.receive(mem::take(room)))?;
+        *room = room.take().map(|room| channel.received(channel.receive(room))).transpose()?;
         channel.sent(early_send.unwrap_or_else(|| channel.send()))
     }
 }
 
-struct Stream<'r, const SYNC: bool> {
-    channel: Channel<'r, SYNC>,
+struct Stream<'r, const SYNC: bool, S: Room, R: Room>
+where
+    Rc<S>: Sendable,
+{
+    channel: Channel<'r, SYNC, S>,
     window: usize,
-    sends: VecDeque<Operation<Sending<Payload>>>,
-    receives: VecDeque<Operation<Receiving<Vec<u8>>>>,
-    spares: Vec<Vec<u8>>,
+    sends: VecDeque<Operation<Sending<Rc<S>>>>,
+    receives: VecDeque<Operation<Receiving<R>>>,
+    spares: Vec<R>,
 }
 
 pub fn stream<'r, const SYNC: bool>(
@@ -96,18 +127,33 @@ pub fn stream<'r, const SYNC: bool>(
     plan: &Plan,
     window: usize,
 ) -> Result<Box<dyn Workload + 'r>> {
-    let fitting = (POSTED_BYTES / plan.size.max(1)).max(2);
+    for_memories!(plan, stream_in(rig, plan, window))
+}
+
+fn stream_in<'r, const SYNC: bool, S: Room, R: Room>(
+    rig: &'r Rig<'r>,
+    plan: &Plan,
+    window: usize,
+) -> Result<Box<dyn Workload + 'r>>
+where
+    Rc<S>: Sendable,
+{
+    let posted_bytes = if plan.memories.receive == Host { POSTED_BYTES } else { POSTED_ON_GPU };
+    let fitting = (posted_bytes / plan.size.max(1)).max(2);
     let posted = if rig.role.is_server() { window.min(fitting) } else { 0 };
-    Ok(Box::new(Stream::<SYNC> {
+    Ok(Box::new(Stream::<SYNC, S, R> {
         channel: Channel::new(rig, plan)?,
         window,
         sends: VecDeque::with_capacity(window),
         receives: VecDeque::with_capacity(posted),
-        spares: (0..posted).map(|_| buffer(plan.size)).collect::<Result<_>>()?,
+        spares: (0..posted).map(|_| room(rig, plan)).collect::<Result<_>>()?,
     }))
 }
 
-impl<const SYNC: bool> Workload for Stream<'_, SYNC> {
+impl<const SYNC: bool, S: Room, R: Room> Workload for Stream<'_, SYNC, S, R>
+where
+    Rc<S>: Sendable,
+{
     fn step(&mut self) -> Result<()> {
         let Self { channel, window, sends, receives, spares } = self;
         if let Some(room) = spares.pop() {
