@@ -221,6 +221,7 @@ impl Answer {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each split message an allocation")]
 enum Way {
     /// With the means to read what the sender is slow to push.
     Pushed(Option<Remote>),
