@@ -21,6 +21,16 @@ const ROUTES: [(&str, &str); 4] = [
 /// The cases that `make test` has time for on the last route.
 const WITH_GDR: [&str; 5] = ["tags", "atomics", "freed_and_allocated_at", "device_resets", "gdr_"];
 
+/// A test of a tool, which takes the value for `LD_LIBRARY_PATH`.
+type ToolTest = fn(&OsString) -> Result;
+const TOOLS: [(&str, ToolTest); 5] = [
+    ("perftest::tag_lat", |libraries| perftest(libraries, "tag_lat")),
+    ("perftest::tag_bw", |libraries| perftest(libraries, "tag_bw")),
+    ("perftest::without_a_gpu", perftest_without_a_gpu),
+    ("benchmark", benchmark),
+    ("doctor", the_doctor_names_the_cause),
+];
+
 static SUITE: Suite = Suite::USUAL;
 
 /// A value for `LD_LIBRARY_PATH`: the tree under test, and the doubles.
@@ -86,6 +96,35 @@ fn perftest_without_a_gpu(libraries: &OsString) -> Result {
     Ok(())
 }
 
+/// The benchmark checks its payloads. No figure is judged.
+fn benchmark(libraries: &OsString) -> Result {
+    let main = source_path("bench/c/main.c");
+    let others = files_in(&source_path("bench/c"), "c").into_iter().filter(|file| *file != main);
+    let program = CProgram::new(&main).sources(others).against(&Tree::under_test()?)?.build()?;
+    for (memories, name) in [("cuda", "tag_bw"), ("host,cuda-managed", "tag_lat")] {
+        let job = Job::new(&program).args(["--seconds", "0.001", "--memory", memories, name]);
+        let output = job.args(["8", "300000"]).env("LD_LIBRARY_PATH", libraries).run()?;
+        log::ensure_clean(&output)?;
+        ensure!(output.after("value=").count() == 2, "figures are missing\n{output}");
+    }
+    Ok(())
+}
+
+fn the_doctor_names_the_cause(libraries: &OsString) -> Result {
+    let doctor = Job::new(Tree::under_test()?.tool("ucx_info")).arg("--doctor");
+    for (name, value, cause) in [
+        ("CUDA_DOUBLE_FAULT", "stub", "the CUDA toolkit's stub"),
+        ("CUDA_DOUBLE_FAULT", "mismatch", "a mismatch between"),
+        ("CUDA_VISIBLE_DEVICES", "", "CUDA_VISIBLE_DEVICES"),
+        ("GDR_DOUBLE_PINS", "-1", "/dev/gdrdrv"),
+    ] {
+        let output = doctor.clone().env("LD_LIBRARY_PATH", libraries).env(name, value).output()?;
+        let words = Vec::from_iter(output.text.split_whitespace()).join(" ");
+        ensure!(words.contains(cause), "nothing is said of {cause}\n{output}");
+    }
+    Ok(())
+}
+
 fn trials() -> Result<Vec<Trial>> {
     let libraries = libraries()?;
     let with_doubles = |job: Job| job.env("LD_LIBRARY_PATH", &libraries);
@@ -103,11 +142,10 @@ fn trials() -> Result<Vec<Trial>> {
             trials.push(trial(format!("gpu::{case}::{route}"), move || judge(&job)));
         }
     }
-    for name in ["tag_lat", "tag_bw"] {
+    for (name, body) in TOOLS {
         let libraries = libraries.clone();
-        trials.push(test(format!("gpu::perftest::{name}"), move || perftest(&libraries, name)));
+        trials.push(test(format!("gpu::{name}"), move || body(&libraries)));
     }
-    trials.push(test("gpu::perftest::without_a_gpu", move || perftest_without_a_gpu(&libraries)));
     Ok(trials)
 }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rucx::{Part, Selector, Status, TagInfo};
+use rucx::{MemoryType, Part, Selector, Status, TagInfo};
 
 use crate::pair::{LARGE, Pair, Route, SIZES, pattern};
 
@@ -16,6 +16,7 @@ on_each_route! {
     dropping_a_claim_releases_its_sender,
     borrowed_calls_do_only_what_needs_no_waiting,
     a_part_sends_and_fills_only_its_range,
+    a_device_buffer_passes_a_message_on,
 }
 
 fn every_size_arrives_expected_or_not(route: Route) {
@@ -136,4 +137,20 @@ fn a_part_sends_and_fills_only_its_range(route: Route) {
     let whole = pair.finish(pair.b.tag_receive(1, room)).unwrap().buffer.into_whole();
     assert_eq!(&*whole, b".cd...");
     assert_eq!(Part::new(whole, 5..7).unwrap_err().error.status(), Status::OUT_OF_RANGE);
+}
+
+/// No GPU transport is linked in here, so its memory is the host's.
+fn a_device_buffer_passes_a_message_on(route: Route) {
+    let (pair, context) = (Pair::new(route), route.context());
+    let refusal = context.device_buffer(8, MemoryType::Cuda).unwrap_err();
+    assert_eq!(refusal.status(), Status::UNSUPPORTED);
+    for size in SIZES {
+        let receive = pair.b.tag_receive(1, context.device_buffer(size, MemoryType::Host).unwrap());
+        let first = pair.to_b.tag_send(1, pattern(size));
+        let second = pair.to_a.tag_send(2, pair.finish(receive).unwrap().buffer);
+        let back = pair.finish(pair.a.tag_receive(2, vec![0; size])).unwrap();
+        assert!(back.bytes() == pattern(size));
+        pair.finish(first).unwrap();
+        assert_eq!(pair.finish(second).unwrap().length(), size);
+    }
 }

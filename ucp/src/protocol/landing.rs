@@ -7,8 +7,8 @@ use ucs::{Key, Status};
 use super::fragments::GRAIN;
 use super::rendezvous::Rendezvous;
 use super::spool::Spool;
-use crate::inspect::report::Waiting;
 use crate::device::Devices;
+use crate::inspect::report::Waiting;
 use crate::request::Request;
 use crate::{Endpoint, Outcome, Sink, TagInfo, Worker};
 
