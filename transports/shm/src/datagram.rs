@@ -111,7 +111,7 @@ impl Socket {
 
         let Rights(header, fds) = rights;
         let given = match (header.cmsg_level, header.cmsg_type) {
-            (libc::SOL_SOCKET, libc::SCM_RIGHTS) => header.cmsg_len as usize - size_of_val(&header),
+            (libc::SOL_SOCKET, libc::SCM_RIGHTS) => header.cmsg_len - size_of_val(&header),
             _ => 0,
         };
         // SAFETY: the kernel has just opened these for us.
