@@ -83,6 +83,7 @@ impl<R> Regions<R> {
     }
 
     #[inline(never)]
+    #[expect(clippy::mutable_key_type, reason = "only the start is hashed, which never changes")]
     fn around<'a>(
         address: usize,
         entries: &'a HashSet<Entry<R>, FxBuildHasher>,
