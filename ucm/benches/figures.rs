@@ -74,9 +74,9 @@ fn unhooked() -> (Map, Unmap) {
 
 fn pairs((map, unmap): (Map, Unmap)) -> f64 {
     let (prot, flags) = (PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
-    // SAFETY: it unmaps what it has just mapped.
     time(30, |_| {
-        _ = unsafe { unmap(map(null_mut(), REGION_SIZE, prot, flags, -1, 0), REGION_SIZE) }
+        // SAFETY: it unmaps what it has just mapped.
+        unsafe { unmap(map(null_mut(), REGION_SIZE, prot, flags, -1, 0), REGION_SIZE) };
     })
 }
 
