@@ -57,7 +57,7 @@ static void cancel_offers(size_t size)
     }
     CHECK(end(0) && end(3));
     receive_finish(matched, 2, size, 2);
-    char *buffer = check_alloc(size);
+    char *buffer = guarded_new(size);
     COMPLETE(ucp_tag_msg_recv_nbx(there->worker, buffer, size, claimed, PLAIN));
     CHECK_PATTERN(buffer, size, 1);
     CHECK(!end(1) && !end(2));
