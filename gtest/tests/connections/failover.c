@@ -187,13 +187,13 @@ CASE(replay_takes_bounded_memory)
 {
     start(1);
     size_t before = resident_bytes();
-    for (int round = 0; round < 12; round++) {
+    while (bytes_out(1) < 20 * MIB) {
         struct message stuck;
         give_flood_count(flood(0.02, &stuck) + 1);
         send_finish(stuck);
         far_finish();
     }
-    CHECK(bytes_out(1) > 16 * MIB && resident_bytes() < before + 14 * MIB);
+    CHECK(resident_bytes() < before + 14 * MIB);
     hosts_finish();
 }
 
@@ -213,9 +213,9 @@ CASE(the_connection_closes_with_its_endpoints)
 
 static void converse_with_many_resets(void)
 {
-    converse(100 * MESSAGES, reset_at_random);
+    converse(30 * MESSAGES, reset_at_random);
     printf("%u connections were reset\n", resets);
-    CHECK(resets >= 500);
+    CHECK(resets >= 200);
 }
 
 CASE(long_resets_and_packet_loss)

@@ -121,9 +121,12 @@ static void flood_and_exit(void)
     exit(0);
 }
 
-CASE(complete_sends_outlive_a_sender_that_exits_with_unread_input)
+static void complete_sends_outlive_their_sender(ucp_err_handling_mode_t mode)
 {
-    start(1, PEER);
+    /* Most of what the sender's kernel takes has to wait there. */
+    setenv("UCX_TCP_SNDBUF", "2m", true);
+    setenv("UCX_TCP_RCVBUF", "32k", true);
+    start(1, mode);
     far_start(flood_and_exit);
     channel_sleep();
     unsigned *count = channel_read();
@@ -133,4 +136,15 @@ CASE(complete_sends_outlive_a_sender_that_exits_with_unread_input)
     for (unsigned seed = 0; seed < *count; seed++) {
         receive_finish(receive_start(here, 0, EXACT, FLOOD_SIZE), 0, FLOOD_SIZE, seed);
     }
+}
+
+CASE(complete_sends_outlive_a_sender_that_exits_with_unread_input)
+{
+    complete_sends_outlive_their_sender(PEER);
+}
+
+/* Here the receiver also confirms what it reads, to a socket that is closed. */
+CASE(complete_sends_outlive_a_sender_with_failover)
+{
+    complete_sends_outlive_their_sender(UCP_ERR_HANDLING_MODE_FAILOVER);
 }

@@ -138,6 +138,11 @@ void both_run(task body)
 void far_signal(int signal)
 {
     CHECK(kill(far_process, signal) == 0);
+    if (signal == SIGSTOP) {
+        near_shell("while grep -h ^State /proc/%d/task/*/status | grep -qv stopped;"
+                   "do sleep 0.01; done",
+                   far_process);
+    }
 }
 
 void far_reap(void)

@@ -69,7 +69,10 @@ fn wait_for<T>(mut waiting: Vec<T>, is_finished: impl Fn(&T) -> bool) -> Vec<T> 
 
 pub(crate) fn close(channels: Vec<Arc<Channel>>) {
     for channel in wait_for(channels, |channel| try_to_finish(channel)) {
-        if let Err(error) = Keeper::adopt(channel) {
+        // Nobody is left to mend one that is broken.
+        if channel.with_bundle(|bundle| bundle.is_working())
+            && let Err(error) = Keeper::adopt(channel)
+        {
             log::warn!("a peer that reads late may miss its last messages: {error}");
         }
     }

@@ -38,7 +38,7 @@ pub(crate) struct Ledger {
     pub flushes: VecDeque<Flush>,
     /// The bytes of all frames so far.
     pub accepted: u64,
-    /// How many of them the kernel had when we last looked.
+    /// How many of them needed no more of this process when we last looked.
     pub written: u64,
     /// The member whose payload is on loan, if one is.
     pub lender: Option<Key>,

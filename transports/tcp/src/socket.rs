@@ -137,6 +137,14 @@ pub(crate) fn unacknowledged(socket: &Socket) -> usize {
     queue_length(socket, libc::TIOCOUTQ)
 }
 
+/// While this is on, the socket is writable only when the kernel has nothing unsent.
+pub(crate) fn wake_when_sent(socket: &Socket, is_on: bool) {
+    let (fd, mark) = (socket.as_raw_fd(), libc::c_int::from(is_on));
+    let (value, length) = ((&raw const mark).cast(), size_of_val(&mark) as libc::socklen_t);
+    // SAFETY: the kernel reads one int. If it refuses, the socket only wakes us too early.
+    unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT, value, length) };
+}
+
 fn queue_length(socket: &Socket, request: libc::Ioctl) -> usize {
     let mut bytes: libc::c_uint = 0;
     // SAFETY: both requests write one int, or fail and leave it zero.

@@ -39,6 +39,10 @@ struct Resumable {
     replay: Replay,
     window: usize,
     keepalive: Keepalive,
+    /// How much of the stream has left this host.
+    departed: u64,
+    /// A socket that becomes writable when its last bytes have.
+    lagging: Option<Arc<Strand>>,
 }
 
 pub(crate) struct Bundle {
@@ -77,6 +81,33 @@ impl Bundle {
     #[inline]
     pub(crate) fn written(&self) -> u64 {
         self.written
+    }
+
+    /// How much of a resumable stream would arrive if this process exited now. What the kernel has
+    /// yet to send would not: the peer's next receipt makes it reset the connection.
+    ///
+    /// If there is nothing more to write, this also finds the [`Self::lagging`] socket.
+    pub(crate) fn departed(&mut self, is_idle: bool) -> u64 {
+        let is_current = self.is_working() && self.is_caught_up();
+        let Some(resumable) = self.resumable.as_deref_mut() else { return self.written };
+        let unsent = self.outbound.iter().find(|strand| socket::unsent(&strand.socket) > 0);
+        let known = if is_current && unsent.is_none() {
+            self.written
+        } else {
+            resumable.replay.confirmed()
+        };
+        resumable.departed = resumable.departed.max(known);
+        let lagging = unsent.filter(|_| is_idle && is_current);
+        if lagging.map(Arc::as_ptr) != resumable.lagging.as_ref().map(Arc::as_ptr) {
+            resumable.lagging.iter().for_each(|old| socket::wake_when_sent(&old.socket, false));
+            lagging.iter().for_each(|new| socket::wake_when_sent(&new.socket, true));
+            resumable.lagging = lagging.cloned();
+        }
+        resumable.departed
+    }
+
+    pub(crate) fn lagging(&self) -> Option<&Arc<Strand>> {
+        self.resumable.as_ref()?.lagging.as_ref()
     }
 
     pub(crate) fn health(&self) -> &Health {
@@ -223,6 +254,8 @@ impl Bundle {
             replay: Replay::starting_at(self.written),
             window: settings.failover_window.0.max(MIN_WINDOW),
             keepalive: settings.brisk_keepalive(),
+            departed: self.written,
+            lagging: None,
         }));
         self.strands().for_each(|strand| self.watch_briskly(strand));
         true

@@ -177,7 +177,6 @@ impl Hub {
         // The channel may outlive the endpoint whose payload it has.
         channel.output.lock().end_loan();
         link.ledger.with(|ledger| {
-            self.set_blocked(ledger, false);
             if let Err(error) = self.rewatch(link, ledger, Watched::default()) {
                 log::debug!("{error}");
             }

@@ -178,9 +178,15 @@ impl Hub {
 
     #[inline]
     fn after_writing(&self, link: &Link, ledger: &mut Ledger, output: &mut Output) {
-        ledger.written = output.bundle.written();
-        if ledger.is_blocked || !output.is_empty() {
+        let is_idle = output.is_empty();
+        if output.bundle.is_resumable() {
+            ledger.written = output.bundle.departed(is_idle);
             self.watch_output(link, ledger, output);
+        } else {
+            ledger.written = output.bundle.written();
+            if ledger.is_blocked || !is_idle {
+                self.watch_output(link, ledger, output);
+            }
         }
         if output.is_empty() {
             let spare = std::mem::take(&mut output.copied);

@@ -37,9 +37,12 @@ impl Hub {
 
     #[inline(never)]
     pub(super) fn watch_output(&self, link: &Link, ledger: &mut Ledger, output: &mut Output) {
-        self.set_blocked(ledger, !output.is_empty());
-        let awaits_room = ledger.is_blocked && output.bundle.is_working();
-        let writing = awaits_room.then(|| output.bundle.current().clone());
+        ledger.is_blocked = !output.is_empty();
+        let writing = match ledger.is_blocked {
+            true => Some(output.bundle.current()),
+            false => output.bundle.lagging(),
+        };
+        let writing = writing.filter(|_| output.bundle.is_working()).cloned();
         let reading = ledger.watched.reading.clone();
         if let Err(error) = self.rewatch(link, ledger, Watched { reading, writing }) {
             output.bundle.fail(error);
@@ -47,14 +50,11 @@ impl Hub {
         }
     }
 
-    pub(super) fn set_blocked(&self, ledger: &mut Ledger, to: bool) {
-        let from = std::mem::replace(&mut ledger.is_blocked, to);
-        self.blocked_links.update(|count| count + usize::from(to) - usize::from(from));
-    }
-
     pub(super) fn rewatch(&self, link: &Link, ledger: &mut Ledger, to: Watched) -> Result<()> {
         let from = std::mem::replace(&mut ledger.watched, to);
         let (to, token) = (&ledger.watched, link.key.to_bits());
+        let [was_waiting, is_waiting] = [&from, to].map(|one| usize::from(one.writing.is_some()));
+        self.blocked_links.update(|count| count + is_waiting - was_waiting);
         let all = [&from.reading, &from.writing, &to.reading, &to.writing].map(Option::as_ref);
         for (index, strand) in all.iter().enumerate() {
             let is_first = |strand: &&Arc<Strand>| {

@@ -81,6 +81,10 @@ impl Replay {
         self.bytes.len()
     }
 
+    pub(crate) fn confirmed(&self) -> u64 {
+        self.confirmed
+    }
+
     pub(crate) fn is_caught_up(&self) -> bool {
         self.preamble.is_empty() && self.sent == self.bytes.len()
     }
