@@ -27,6 +27,8 @@ pub fn registry() -> &'static Registry {
         registry.add(&uct_cma::PLUGIN);
         #[cfg(feature = "tcp")]
         registry.add(&uct_tcp::PLUGIN);
+        #[cfg(feature = "ib")]
+        registry.add(&uct_ib::PLUGIN);
         registry
     })
 }

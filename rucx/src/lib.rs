@@ -40,8 +40,9 @@
 //!
 //! # Transports, settings and logs
 //!
-//! The Cargo features `shm`, `cma` and `tcp`, all on by default, link those transports in; see
-//! [`registry`]. Settings are the `UCX_*` variables, under those of [`ContextBuilder::set`].
+//! The Cargo features `shm`, `cma` and `tcp`, all on by default, link those transports in, and so
+//! does `ib`; see [`registry`].
+//! Settings are the `UCX_*` variables, under those of [`ContextBuilder::set`].
 //! Messages go to the `log` crate. A program with a logger of its own installs that before it
 //! calls this crate, which otherwise installs one that obeys `UCX_LOG_LEVEL`.
 #![warn(missing_docs)]
