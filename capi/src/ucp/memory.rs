@@ -23,7 +23,7 @@ impl Handle for ucp_mem {
 }
 
 /// `None` leaves it to the library to find out.
-pub(super) fn named_type(kind: Option<ucs_memory_type_t>) -> Result<Option<MemoryType>> {
+pub(crate) fn named_type(kind: Option<ucs_memory_type_t>) -> Result<Option<MemoryType>> {
     // "Unknown" is the last of the list, which in 1.13 ended where RDMA is now.
     let first_unknown =
         if context::has_older_callers() { UCS_MEMORY_TYPE_RDMA } else { UCS_MEMORY_TYPE_UNKNOWN };

@@ -22,3 +22,5 @@ pub mod types;
 pub mod version;
 mod wakeup;
 mod worker;
+
+pub(crate) use memory::named_type;

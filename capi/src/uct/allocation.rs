@@ -4,13 +4,13 @@ use std::ffi::{c_char, c_uint, c_void};
 use std::{io, ptr};
 
 use ucs::system::page_size;
-use ucs::{Error, Result, bail, error};
+use ucs::{Error, MemoryType, Result, bail, error};
 
 use super::domain::Memory;
 use super::types::*;
 use super::vectors;
 use crate::base::{
-    UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_UNKNOWN, UCS_SYS_DEVICE_ID_UNKNOWN, ucs_status_t,
+    UCS_MEMORY_TYPE_HOST, UCS_SYS_DEVICE_ID_UNKNOWN, ucs_memory_type_t, ucs_status_t,
 };
 use crate::support::{args, boundary, handle, masked};
 
@@ -22,6 +22,7 @@ struct Order<'a> {
     length: usize,
     /// The address that the memory must have.
     fixed: Option<usize>,
+    kind: MemoryType,
     domains: &'a [uct_md_h],
 }
 
@@ -50,6 +51,9 @@ impl Order<'_> {
             let result = unsafe {
                 match method {
                     UCT_ALLOC_METHOD_MD => self.in_domain(),
+                    _ if self.kind != MemoryType::Host => {
+                        Err(error!(UNSUPPORTED, "only a memory domain has {} memory", self.kind))
+                    }
                     UCT_ALLOC_METHOD_HEAP => self.on_heap(method, CACHE_LINE),
                     UCT_ALLOC_METHOD_THP => self.on_heap(method, HUGE_PAGE),
                     UCT_ALLOC_METHOD_MMAP => self.mapped(method, page_size(), 0),
@@ -71,17 +75,23 @@ impl Order<'_> {
         for &md in self.domains {
             // SAFETY: the terms of `fill`.
             let domain = unsafe { handle::get(md) }?;
-            if domain.domain.attr().allocates_host() {
-                // SAFETY: the terms of `fill`.
-                let region =
-                    unsafe { domain.domain.allocate_at(self.fixed.unwrap_or(0), self.length) }?;
+            if domain.domain.attr().allocates.has(self.kind) {
+                let region = match (self.fixed, self.kind) {
+                    (None, kind) => domain.domain.allocate_as(self.length, kind),
+                    // SAFETY: the terms of `fill`.
+                    (Some(at), MemoryType::Host) => unsafe {
+                        domain.domain.allocate_at(at, self.length)
+                    },
+                    (Some(_), kind) => bail!(UNSUPPORTED, "{kind} memory has no fixed addresses"),
+                }?;
                 let address = ptr::with_exposed_provenance_mut(region.info().address);
                 let memory = allocated(UCT_ALLOC_METHOD_MD, address, region.info().length);
-                let memh = Memory(Some(region)).give();
-                return Ok(uct_allocated_memory_t { md, memh, ..memory });
+                let memh = Memory { region: Some(region), kind: self.kind }.give();
+                let mem_type = ucs_memory_type_t(self.kind as c_uint);
+                return Ok(uct_allocated_memory_t { md, memh, mem_type, ..memory });
             }
         }
-        bail!(UNSUPPORTED, "none of the memory domains allocates")
+        bail!(UNSUPPORTED, "none of the memory domains allocates {} memory", self.kind)
     }
 
     fn on_heap(self, method: uct_alloc_method_t, unit: usize) -> Result<uct_allocated_memory_t> {
@@ -156,7 +166,7 @@ unsafe fn store(memory: uct_allocated_memory_t, out: *mut uct_allocated_memory_t
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const memory).cast(), size) }
 }
 
-/// Allocates host memory by the first of `methods` that works. `mem->sys_device` is set only if
+/// Allocates memory by the first of `methods` that works. `mem->sys_device` is set only if
 /// `params` names a device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_mem_alloc(
@@ -174,10 +184,7 @@ pub unsafe extern "C" fn uct_mem_alloc(
         if methods.is_empty() {
             bail!(INVALID_PARAM, "no allocation method is given");
         }
-        let mem_type = params.mem_type().get().unwrap_or(UCS_MEMORY_TYPE_HOST);
-        if !matches!(mem_type, UCS_MEMORY_TYPE_HOST | UCS_MEMORY_TYPE_UNKNOWN) {
-            bail!(UNSUPPORTED, "no domain here allocates memory of type {}", mem_type.0);
-        }
+        let kind = crate::ucp::named_type(params.mem_type().get())?.unwrap_or_default();
         let is_fixed = params.flags().get().is_some_and(|flags| flags & UCT_MD_MEM_FLAG_FIXED != 0);
         let fixed = is_fixed.then(|| params.address().get().map_or(0, <*mut _>::addr));
         if let Some(address) = fixed.filter(|at| *at == 0 || !at.is_multiple_of(page_size())) {
@@ -188,7 +195,7 @@ pub unsafe extern "C" fn uct_mem_alloc(
             let list = params.mds().get();
             let domains =
                 list.map_or(Ok(&[][..]), |it| vectors::elements(it.mds, it.count as _))?;
-            let memory = Order { length, fixed, domains }.fill(methods)?;
+            let memory = Order { length, fixed, kind, domains }.fill(methods)?;
             store(memory, mem, params.has(UCT_MEM_ALLOC_PARAM_FIELD_SYS_DEVICE));
         }
         Ok(())
@@ -219,9 +226,10 @@ pub unsafe extern "C" fn uct_iface_mem_alloc(
         let domain = handle::get(md)?;
         let allocates = domain.domain.attr().allocates_host();
         let method = if allocates { UCT_ALLOC_METHOD_MD } else { UCT_ALLOC_METHOD_MMAP };
-        let mut memory = Order { length, fixed: None, domains: &[md] }.fill(&[method])?;
+        let kind = MemoryType::Host;
+        let mut memory = Order { length, fixed: None, kind, domains: &[md] }.fill(&[method])?;
         if !allocates {
-            match domain.register(memory.address, memory.length) {
+            match domain.register(memory.address, memory.length, Some(kind)) {
                 Ok(registered) => (memory.md, memory.memh) = (md, registered.give()),
                 Err(error) => return free(&raw const memory).and(Err(error)),
             }

@@ -73,27 +73,6 @@ pub unsafe extern "C" fn uct_cm_client_ep_conn_notify(ep: uct_ep_h) -> ucs_statu
     boundary::status(|| unsafe { Ok(entry(Head::behind(ep)?.ops.cm_ep_conn_notify)(ep)) })
 }
 
-/// Answers `UCS_ERR_UNSUPPORTED`: every transport here connects to an interface's address.
-#[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the names go into the header")]
-pub unsafe extern "C" fn uct_ep_get_address(
-    ep: uct_ep_h,
-    addr: *mut uct_ep_addr_t,
-) -> ucs_status_t {
-    Status::UNSUPPORTED
-}
-
-/// Answers `UCS_ERR_UNSUPPORTED`, as `uct_ep_get_address` does.
-#[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the names go into the header")]
-pub unsafe extern "C" fn uct_ep_connect_to_ep(
-    ep: uct_ep_h,
-    dev_addr: *const uct_device_addr_t,
-    ep_addr: *const uct_ep_addr_t,
-) -> ucs_status_t {
-    Status::UNSUPPORTED
-}
-
 /// Answers `UCS_ERR_UNSUPPORTED`: clients come to listeners, not to interfaces.
 #[unsafe(no_mangle)]
 #[expect(unused_variables, reason = "the names go into the header")]

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use ucs::{Result, Status, bail, error};
+use ucs::{Allocation, MemoryType, Result, Status, bail, error};
 use uct::{Domain, Region, Resource, Window};
 
 use super::config::Settings;
@@ -10,7 +10,7 @@ use super::types::*;
 use super::{attributes, vectors};
 use crate::base::{UCS_SYS_DEVICE_ID_UNKNOWN, ucs_memory_type_t, ucs_sock_addr_t, ucs_status_t};
 use crate::support::handle::{self, Handle};
-use crate::support::{args, boundary};
+use crate::support::{args, boundary, masked};
 
 pub struct MemoryDomain {
     pub(super) domain: Domain,
@@ -23,7 +23,10 @@ impl Handle for uct_md_t {
 }
 
 /// What a `uct_mem_h` points to. Memory that is only used locally needs no region.
-pub struct Memory(pub(super) Option<Region>);
+pub struct Memory {
+    pub(super) region: Option<Region>,
+    pub(super) kind: MemoryType,
+}
 
 impl Handle for Memory {
     type Target = Self;
@@ -53,15 +56,59 @@ impl MemoryDomain {
 
     /// # Safety
     /// The range stays mapped while peers access it.
-    pub(super) unsafe fn register(&self, address: *mut c_void, length: usize) -> Result<Memory> {
+    pub(super) unsafe fn register(
+        &self,
+        address: *mut c_void,
+        length: usize,
+        kind: Option<MemoryType>,
+    ) -> Result<Memory> {
         let address = args::non_null(address, "address")?.as_ptr().expose_provenance();
         if length == 0 || address.checked_add(length).is_none() {
             bail!(INVALID_PARAM, "cannot register {length} bytes at {address:#x}");
         }
         // SAFETY: the caller's terms are the same.
         let window = unsafe { Window::new(address, length) };
-        let region = self.domain.attr().registers_host().then(|| self.domain.register(&window));
-        region.transpose().map(Memory)
+        let (attr, possible) = (self.domain.attr(), attributes::registers(self.domain.attr()));
+        let kind = kind.or_else(|| Some(self.domain.detect(address)?.memory));
+        let kind =
+            kind.or(MemoryType::ALL.into_iter().find(|&one| possible.has(one))).unwrap_or_default();
+        if !possible.has(kind) {
+            bail!(UNSUPPORTED, "{} does not register {kind} memory", attr.name);
+        }
+        let region = attr.registers.has(kind).then(|| self.domain.register_as(&window, kind));
+        Ok(Memory { region: region.transpose()?, kind })
+    }
+
+    /// Answers a call that registers.
+    ///
+    /// # Safety
+    /// The API's contract.
+    pub(super) unsafe fn give_registration(
+        &self,
+        (address, length): (*mut c_void, usize),
+        kind: Option<MemoryType>,
+        flags: c_uint,
+        memh_p: *mut uct_mem_h,
+    ) -> Result<Status> {
+        // SAFETY: the caller's terms are the same.
+        let out = unsafe { args::out(memh_p, "memh_p") }?;
+        if attributes::registers(self.domain.attr()).is_empty() {
+            return Ok(Status::UNSUPPORTED);
+        }
+        // SAFETY: as above.
+        match unsafe { self.register(address, length, kind) } {
+            Err(error) if flags & UCT_MD_MEM_FLAG_HIDE_ERRORS != 0 => return Ok(error.status()),
+            memory => out.write(memory?.give()),
+        };
+        Ok(Status::OK)
+    }
+
+    /// The device allocation that `address` is in, or the status that says why there is none.
+    pub(super) fn find(&self, address: *const c_void) -> Result<Allocation, Status> {
+        if self.domain.attr().detects.is_empty() {
+            return Err(Status::UNSUPPORTED);
+        }
+        self.domain.detect(address.addr()).ok_or(Status::INVALID_ADDR)
     }
 }
 
@@ -140,18 +187,9 @@ pub unsafe extern "C" fn uct_md_mem_reg(
     flags: c_uint,
     memh_p: *mut uct_mem_h,
 ) -> ucs_status_t {
-    boundary::status(|| {
-        // SAFETY: the API's contract.
-        let (md, out) = unsafe { (handle::get(md)?, args::out(memh_p, "memh_p")?) };
-        if !attributes::registers(md.domain.attr()) {
-            return Ok(Status::UNSUPPORTED);
-        }
-        // SAFETY: the API's contract.
-        match unsafe { md.register(address, length) } {
-            Err(error) if flags & UCT_MD_MEM_FLAG_HIDE_ERRORS != 0 => return Ok(error.status()),
-            memory => out.write(memory?.give()),
-        };
-        Ok(Status::OK)
+    // SAFETY: the API's contract.
+    boundary::status(|| unsafe {
+        handle::get(md)?.give_registration((address, length), None, flags, memh_p)
     })
 }
 
@@ -184,28 +222,46 @@ pub unsafe extern "C" fn uct_md_mem_advise(
     })
 }
 
-/// Answers `UCS_ERR_UNSUPPORTED`: only an accelerator's domain knows memory of its own.
+/// Describes the device allocation that `address` is in. The answer is `UCS_ERR_INVALID_ADDR` for
+/// other memory, and `UCS_ERR_UNSUPPORTED` from a domain that has no `detect_mem_types`.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the names go into the header")]
+#[expect(unused_variables, reason = "an allocation is known by any one of its bytes")]
 pub unsafe extern "C" fn uct_md_mem_query(
     md: uct_md_h,
     address: *const c_void,
     length: usize,
     mem_attr: *mut uct_md_mem_attr_t,
 ) -> ucs_status_t {
-    Status::UNSUPPORTED
+    boundary::status(|| {
+        // SAFETY: the API's contract.
+        let (md, attr) = unsafe { (handle::get(md)?, masked::attrs(mem_attr)?) };
+        let describe = |found: Allocation| {
+            attr.mem_type().set(ucs_memory_type_t(found.memory as c_uint));
+            attr.sys_dev().set(UCS_SYS_DEVICE_ID_UNKNOWN);
+            attr.base_address().set(std::ptr::without_provenance_mut(found.start));
+            attr.alloc_length().set(found.length);
+            attr.dmabuf_fd().set(UCT_DMABUF_FD_INVALID);
+            attr.dmabuf_offset().set(0);
+        };
+        Ok(md.find(address).map(describe).err().unwrap_or(Status::OK))
+    })
 }
 
-/// Answers `UCS_ERR_UNSUPPORTED`, as `uct_md_mem_query` does.
+/// Gives the type of the memory at `addr`, on the terms of `uct_md_mem_query`.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the names go into the header")]
+#[expect(unused_variables, reason = "an allocation is known by any one of its bytes")]
 pub unsafe extern "C" fn uct_md_detect_memory_type(
     md: uct_md_h,
     addr: *const c_void,
     length: usize,
     mem_type_p: *mut ucs_memory_type_t,
 ) -> ucs_status_t {
-    Status::UNSUPPORTED
+    boundary::status(|| {
+        // SAFETY: the API's contract.
+        let (md, out) = unsafe { (handle::get(md)?, args::out(mem_type_p, "mem_type_p")?) };
+        let found = md.find(addr).map(|found| out.write(ucs_memory_type_t(found.memory as c_uint)));
+        Ok(found.err().unwrap_or(Status::OK))
+    })
 }
 
 /// Answers 0: socket addresses belong to connection managers, not to domains.

@@ -1,32 +1,36 @@
 //! Endpoints of transports: their lifetime, pending requests and failure.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::{c_uint, c_void};
 use std::ptr::NonNull;
 use std::rc::{Rc, Weak};
 
-use ucs::{Error, Key, Status, bail};
+use ucs::{Error, Key, Lent, Result, Status, bail};
 use uct::{Pending, Sent};
 
 use super::flush::Flushes;
 use super::iface::Iface;
+use super::transfers::Backlog;
 use super::types::*;
-use super::vectors;
+use super::{pairing, vectors};
 use crate::base::ucs_status_t;
 use crate::support::handle::{self, Handle};
-use crate::support::{args, boundary, masked};
+use crate::support::masked::{self, Params};
+use crate::support::{args, boundary};
 
 #[repr(C)]
 pub struct Endpoint {
     public: uct_ep_t,
     /// What a send gets, unless it is `OK`: `NO_RESOURCE` keeps it behind the pending requests.
-    gate: Cell<Status>,
+    pub(super) gate: Cell<Status>,
     /// Whether the last send found no room.
-    is_full: Cell<bool>,
+    pub(super) is_full: Cell<bool>,
+    /// Dropped before the buffers that are lent to it.
     pub(super) transport: uct::Ep,
     /// The address that it was connected to.
-    pub(super) peer: Box<[u8]>,
+    pub(super) peer: OnceCell<Box<[u8]>>,
     pub(super) flushes: Flushes,
+    pub(super) backlog: Lent<Option<Box<Backlog>>>,
     pending: Pending<NonNull<uct_pending_req_t>>,
     is_scheduled: Cell<bool>,
     unreported: Cell<Option<Error>>,
@@ -102,8 +106,12 @@ impl Endpoint {
         }
         self.gate.set(Status::OK);
         let mut advanced = 0;
+        if !self.work_off_backlog() {
+            self.hold_back();
+            return 0;
+        }
         let finished = self.pending.dispatch(|request| {
-            if self.has_ended() {
+            if self.has_ended() || self.has_backlog() {
                 return Some(request);
             }
             // SAFETY: a request stays valid until it reports that it is done, or is purged.
@@ -119,7 +127,10 @@ impl Endpoint {
         finished + advanced
     }
 
-    fn hold_back(&self) {
+    pub(super) fn hold_back(&self) {
+        if self.has_ended() {
+            return;
+        }
         self.gate.set(Status::NO_RESOURCE);
         self.schedule();
         if !self.is_full.get() {
@@ -128,7 +139,7 @@ impl Endpoint {
     }
 
     fn report(&self, error: &Error) {
-        self.flushes.abort(error.status());
+        self.abandon_waiters().finish(error.status());
         let iface = self.iface();
         if iface.endpoints.with(|endpoints| endpoints.get(self.key).is_none()) {
             return;
@@ -141,6 +152,21 @@ impl Endpoint {
     }
 }
 
+/// # Safety
+/// The API's contract.
+unsafe fn iface_address<'a>(params: Params<'_, uct_ep_params_t>) -> Result<&'a [u8]> {
+    let Some(address) = params.iface_addr().get() else {
+        bail!(UNSUPPORTED, "an endpoint needs iface_addr, as its interface lacks CONNECT_TO_EP");
+    };
+    let room = params.iface_addr_length().get().unwrap_or(usize::MAX);
+    // SAFETY: the caller's terms are the same.
+    let read = || unsafe { vectors::unprefixed(address.cast(), "iface_addr") };
+    match (room >= vectors::PREFIX).then(read).transpose()? {
+        Some(address) if vectors::PREFIX + address.len() <= room => Ok(address),
+        _ => bail!(INVALID_PARAM, "iface_addr is cut short, at {room} bytes"),
+    }
+}
+
 pub(super) unsafe extern "C" fn create(
     params: *const uct_ep_params_t,
     ep_p: *mut uct_ep_h,
@@ -149,29 +175,23 @@ pub(super) unsafe extern "C" fn create(
         // SAFETY: the API's contract.
         let (params, out) = unsafe { (masked::params(params)?, args::out(ep_p, "ep_p")?) };
         let public = uct_ep_t { iface: params.iface().require()? };
-        let Some(address) = params.iface_addr().get() else {
-            bail!(UNSUPPORTED, "an endpoint needs iface_addr: no transport here has CONNECT_TO_EP");
-        };
-        let room = params.iface_addr_length().get().unwrap_or(usize::MAX);
         // SAFETY: the API's contract.
-        let (iface, address) = unsafe {
-            let address = (room >= vectors::PREFIX)
-                .then(|| vectors::unprefixed(address.cast(), "iface_addr"))
-                .transpose()?;
-            (handle::get(public.iface)?, address)
-        };
-        let Some(address) = address.filter(|address| vectors::PREFIX + address.len() <= room)
-        else {
-            bail!(INVALID_PARAM, "iface_addr is cut short, at {room} bytes");
-        };
+        let iface = unsafe { handle::get(public.iface) }?;
+        // SAFETY: the API's contract.
+        let address =
+            (!iface.abilities.pairs).then(|| unsafe { iface_address(params) }).transpose()?;
         let key = iface.endpoints.with(|endpoints| endpoints.vacant_key());
-        let transport = iface.transport.connect(address, key.to_bits())?;
+        let transport = match address {
+            Some(address) => iface.transport.connect(address, key.to_bits()),
+            None => pairing::unconnected(&iface.transport, key.to_bits()),
+        }?;
         let endpoint = Rc::new_cyclic(|this| Endpoint {
             public,
-            gate: Cell::new(Status::OK),
+            gate: Cell::new(if address.is_some() { Status::OK } else { Status::NOT_CONNECTED }),
             is_full: Cell::new(false),
             transport,
-            peer: address.into(),
+            peer: address.map_or_else(OnceCell::new, |address| Box::<[u8]>::from(address).into()),
+            backlog: Lent::default(),
             flushes: Flushes::default(),
             pending: Pending::default(),
             is_scheduled: Cell::new(false),
@@ -196,7 +216,10 @@ pub(super) unsafe extern "C" fn destroy(ep: uct_ep_h) {
             if forgotten > 0 {
                 log::warn!("an endpoint was destroyed with {forgotten} pending requests");
             }
-            endpoint.flushes.abort(Status::CANCELED);
+            let abandoned = endpoint.abandon_waiters();
+            // This ends the loans, before their owners hear of it.
+            drop(endpoint);
+            abandoned.finish(Status::CANCELED);
         }
         Ok(())
     });
@@ -230,9 +253,7 @@ pub(super) unsafe extern "C" fn pending_add(
         }
         endpoint.pending.push(request);
         // On a failed endpoint, the request waits to be purged.
-        if !endpoint.has_ended() {
-            endpoint.hold_back();
-        }
+        endpoint.hold_back();
         Ok(Status::OK)
     })
 }
@@ -245,7 +266,7 @@ pub(super) unsafe extern "C" fn pending_purge(
     boundary::void(|| {
         // SAFETY: the API's contract.
         let endpoint = unsafe { handle::get(ep) }?;
-        if !endpoint.has_ended() {
+        if !endpoint.has_ended() && !endpoint.has_backlog() {
             endpoint.gate.set(Status::OK);
         }
         for request in endpoint.pending.purge() {

@@ -15,8 +15,8 @@ use super::endpoint::Endpoint;
 use super::messages::Receivers;
 use super::table::{self, Head};
 use super::types::*;
-use super::vectors;
 use super::worker::Worker;
+use super::{pairing, vectors};
 use crate::base::{UCS_CALLBACKQ_ID_NULL, UCS_THREAD_MODE_MULTI, ucs_status_t};
 use crate::support::handle::{self, Handle};
 use crate::support::{args, boundary, masked};
@@ -29,6 +29,7 @@ pub struct Iface {
     /// Endpoints that have pending requests to try, or a failure to report.
     pub(super) scheduled: Pending<Rc<Endpoint>>,
     pub(super) transport: uct::Iface,
+    pub(super) abilities: Abilities,
     pub(super) md: uct_md_h,
     pub(super) on_failure: (uct_error_handler_t, *mut c_void),
     worker: &'static Worker,
@@ -179,8 +180,10 @@ pub unsafe extern "C" fn uct_iface_open(
         let transport = domain
             .open_iface(&resource, &IfaceParams { wakeup: true, ..IfaceParams::default() })?;
         let failure_arg = params.err_handler_arg().get().unwrap_or(ptr::null_mut());
+        let abilities = Abilities::of(&transport);
         out.write(handle::give(Iface {
-            head: Head { ops: table::with(Abilities::of(&transport)), is_manager: false },
+            head: Head { ops: table::with(abilities), is_manager: false },
+            abilities,
             receivers: Receivers::default(),
             endpoints: Lent::default(),
             scheduled: Pending::default(),
@@ -211,7 +214,12 @@ pub unsafe extern "C" fn uct_iface_query(
     boundary::call(|| {
         // SAFETY: the API's contract.
         let (iface, out) = unsafe { (handle::get(iface)?, args::out(iface_attr, "iface_attr")?) };
-        out.write(attributes::of_iface(&iface.transport));
+        let mut attr = attributes::of_iface(&iface.transport);
+        if iface.abilities.pairs {
+            let sample = pairing::unconnected(&iface.transport, 0)?;
+            attr.ep_addr_len = pairing::address_of(&iface.transport, &sample).len();
+        }
+        out.write(attr);
         Ok(())
     })
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use ucs::{Result, bail, error};
+use ucs::{Result, bail};
 use uct::{PackedKey, Region, Window};
 
 use super::component::Component;
@@ -54,11 +54,6 @@ impl RemoteKey {
         // SAFETY: the caller's terms are the same.
         unsafe { handle::get(Self::pointer(rkey)) }
     }
-
-    #[inline]
-    pub(super) fn mapped(&self) -> Result<&Window> {
-        self.window.as_ref().ok_or_else(|| error!(UNSUPPORTED, "the key's memory is not mapped"))
-    }
 }
 
 /// Writes the key of a registration or an allocation: `rkey_packed_size` bytes.
@@ -72,7 +67,7 @@ pub unsafe extern "C" fn uct_md_mkey_pack(
         // SAFETY: the API's contract.
         let (md, memory) = unsafe { (handle::get(md)?, handle::get(memh.cast::<Memory>())?) };
         let attr = md.domain.attr();
-        let key = match &memory.0 {
+        let key = match &memory.region {
             Some(region) if region.domain().attr().name == attr.name => region.key().as_bytes(),
             None if attr.key_length == 0 => &[],
             _ => bail!(INVALID_PARAM, "memh is not of the memory domain {}", attr.name),

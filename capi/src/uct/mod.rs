@@ -3,6 +3,7 @@
 //! The header's data path is inline, and calls through the table at the start of each iface.
 
 mod allocation;
+mod atomics;
 mod attributes;
 mod cm;
 mod component;
@@ -14,8 +15,10 @@ mod flush;
 mod iface;
 mod key;
 mod messages;
+mod pairing;
 mod rma;
 mod table;
+mod transfers;
 pub mod types;
 pub mod v2;
 mod vectors;

@@ -1,14 +1,18 @@
-//! Put, get and atomics. Each ends within its call, so none leaves a completion to wait for.
+//! Put, get and atomics. Each is a copy that ends within its call, or else a device's transfer.
 
 use std::ffi::{c_uint, c_void};
 use std::mem::MaybeUninit;
+use std::ptr::{self, null_mut};
 
 use libc::ssize_t;
-use ucs::{Result, Status, bail};
-use uct::{Atomic, AtomicOp, Capabilities, Width};
+use ucs::{MemoryType, Result, Status, bail};
+use uct::{Atomic, Capabilities, Loan, PackedKey, Width, Window};
 
+use super::attributes::{self, Abilities};
 use super::endpoint::Endpoint;
+use super::flush::{Staged, Waiter};
 use super::key::RemoteKey;
+use super::transfers::{Promise, Step, Work};
 use super::types::*;
 use super::vectors::{self, Scattered};
 use crate::base::ucs_status_t;
@@ -37,22 +41,32 @@ impl Target<'_> {
     pub(super) unsafe fn with(
         ep: uct_ep_h,
         rkey: uct_rkey_t,
-        access: impl FnOnce(&Self) -> Result<()>,
+        access: impl FnOnce(&Self) -> Result<Status>,
     ) -> Status {
         boundary::status(|| {
             // SAFETY: the caller's terms are the same.
             let endpoint = unsafe { handle::get(ep) }?;
             match endpoint.gate() {
-                Status::OK => access(&Self { endpoint, rkey }).map(|()| Status::OK),
+                Status::OK => access(&Self { endpoint, rkey }),
                 refusal => Ok(refusal),
             }
         })
     }
 
     #[inline]
-    fn key(&self) -> Result<&RemoteKey> {
+    fn can(&self) -> &Abilities {
+        &self.endpoint.iface().abilities
+    }
+
+    /// The peer's memory if it is mapped, and the key to it.
+    #[inline]
+    fn key(&self) -> Result<(Option<&Window>, &PackedKey)> {
+        if self.can().stages {
+            return Ok((None, &PackedKey::EMPTY));
+        }
         // SAFETY: the terms of `with`.
-        unsafe { RemoteKey::get(self.rkey) }
+        let key = unsafe { RemoteKey::get(self.rkey) }?;
+        Ok((key.window.as_ref(), &key.packed))
     }
 
     /// The endpoint, for memory that is not mapped.
@@ -70,8 +84,8 @@ impl Target<'_> {
             return Ok(());
         }
         match self.key()? {
-            RemoteKey { window: Some(window), .. } => window.put(address, from),
-            key => self.copier()?.write(from, address, key.packed.as_bytes()),
+            (Some(window), _) => window.put(address, from),
+            (None, key) => self.copier()?.write(from, address, key.as_bytes()),
         }
     }
 
@@ -81,8 +95,8 @@ impl Target<'_> {
             return Ok(());
         }
         match self.key()? {
-            RemoteKey { window: Some(window), .. } => window.get(address, into),
-            key => self.copier()?.read(into, address, key.packed.as_bytes()),
+            (Some(window), _) => window.get(address, into),
+            (None, key) => self.copier()?.read(into, address, key.as_bytes()),
         }
     }
 
@@ -101,11 +115,103 @@ impl Target<'_> {
         list.runs().try_fold(address, step).map(drop)
     }
 
+    fn buffered(&self, length: usize) -> Result<usize> {
+        let limit = attributes::max_buffered(&self.endpoint.iface().transport);
+        if length > limit {
+            bail!(INVALID_PARAM, "{length} bytes are more than max_bcopy, which is {limit}");
+        }
+        Ok(length)
+    }
+
+    /// Starts a transfer between the peer and a buffer of ours, which a flush then frees.
+    ///
+    /// # Safety
+    /// As for [`Waiter::new`].
+    unsafe fn stage(
+        &self,
+        (work, address): (fn(Loan) -> Work, u64),
+        mut staged: Staged,
+        completion: *mut uct_completion_t,
+        promise: Promise,
+    ) -> Result<Status> {
+        let (start, length) = (staged.words.as_mut_ptr().expose_provenance(), staged.length);
+        // SAFETY: the waiter keeps the buffer until the loan ends; the caller answers for the rest.
+        let (loan, waiter) = unsafe {
+            (Loan::from_raw(start, length, MemoryType::Host), Waiter::new(completion, Some(staged)))
+        };
+        let key = (length > 0).then(|| self.key()).transpose()?;
+        let step = key.map(|(_, &key)| Step { work: work(loan), address, key });
+        self.endpoint.transfer(step, waiter, promise)
+    }
+
+    /// Puts bytes that the caller may change as soon as this returns.
     #[inline]
-    fn apply<W: Word>(&self, address: u64, op: AtomicOp, operand: W, expected: W) -> Result<W> {
-        let (operand, expected) = (operand.into(), expected.into());
-        let atomic = Atomic { op, width: W::WIDTH, operand, expected };
-        self.key()?.mapped()?.apply(address, atomic).map(W::from_low_bits)
+    fn put_copy(&self, address: u64, from: &[u8], promise: Promise) -> Result<Status> {
+        if self.can().copies {
+            return self.put(address, from).map(|()| Status::OK);
+        }
+        let mut staged = Staged::new(self.buffered(from.len())?, (None, null_mut()));
+        // SAFETY: the buffer has that length, and there is no callback.
+        let status = unsafe {
+            staged.words.as_mut_ptr().cast::<u8>().copy_from(from.as_ptr(), from.len());
+            self.stage((Work::Put, address), staged, null_mut(), promise)?
+        };
+        Ok(if status == Status::IN_PROGRESS { Status::OK } else { status })
+    }
+
+    /// Starts a transfer for each run of `list`.
+    ///
+    /// # Safety
+    /// The API's contract for a zero-copy operation.
+    unsafe fn transfer_list(
+        &self,
+        (work, mut address): (fn(Loan) -> Work, u64),
+        list: Scattered<'_>,
+        completion: *mut uct_completion_t,
+    ) -> Result<Status> {
+        let step = |(run, memh): (*mut [u8], _)| {
+            // SAFETY: the caller's terms are the same.
+            let work = work(unsafe { self.endpoint.lend(run, memh) }?);
+            let step = Step { work, address, key: *self.key()?.1 };
+            address = address.wrapping_add(run.len() as u64);
+            Ok(step)
+        };
+        let steps = list.runs_with_handles().map(step).collect::<Result<Vec<_>>>()?;
+        // SAFETY: the caller's terms are the same.
+        self.endpoint.transfer(steps, unsafe { Waiter::new(completion, None) }, Promise::None)
+    }
+
+    /// # Safety
+    /// `result`, if there is one, and `completion` are valid until the operation completes.
+    #[inline]
+    pub(super) unsafe fn apply(
+        &self,
+        (atomic, address): (Atomic, u64),
+        result: Option<*mut u8>,
+        completion: *mut uct_completion_t,
+    ) -> Result<Status> {
+        let (width, (window, &key)) = (atomic.width.bytes(), self.key()?);
+        let result = result.map(|result| args::non_null(result, "result")).transpose()?;
+        // SAFETY: the caller's terms are the same.
+        unsafe {
+            if let Some(window) = window {
+                match (window.apply(address, atomic)?, result, atomic.width) {
+                    (old, Some(to), Width::Bits32) => to.cast().write_unaligned(old as u32),
+                    (old, Some(to), Width::Bits64) => to.cast().write_unaligned(old),
+                    (_, None, _) => {}
+                }
+                return Ok(Status::OK);
+            }
+            let iface = &self.endpoint.iface().transport;
+            if !iface.attr().can_apply(&atomic) {
+                bail!(UNSUPPORTED, "{} has no {:?} of {width} bytes", iface.resource(), atomic.op);
+            }
+            let lend = |to: ptr::NonNull<u8>| {
+                Loan::from_raw(to.expose_provenance().get(), width, MemoryType::Host)
+            };
+            let step = Step { work: Work::Atomic(atomic, result.map(lend)), address, key };
+            self.endpoint.transfer([step], Waiter::new(completion, None), Promise::None)
+        }
     }
 }
 
@@ -118,7 +224,9 @@ pub(super) unsafe extern "C" fn put_short(
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     unsafe {
-        Target::with(ep, rkey, |it| it.put(address, vectors::bytes(buffer, length as usize)?))
+        Target::with(ep, rkey, |target| {
+            target.put_copy(address, vectors::bytes(buffer, length as usize)?, Promise::None)
+        })
     }
 }
 
@@ -135,18 +243,11 @@ pub(super) unsafe extern "C" fn put_bcopy(
     let status = unsafe {
         Target::with(ep, rkey, |target| {
             let Some(pack) = pack else { bail!(INVALID_PARAM, "pack_cb is NULL") };
-            length = buffered(pack(buffer, arg))?;
-            target.put(address, vectors::bytes(buffer, length)?)
+            length = target.buffered(pack(buffer, arg))?;
+            target.put_copy(address, vectors::bytes(buffer, length)?, Promise::Accepted)
         })
     };
     if status == Status::OK { length.cast_signed() } else { status.0.into() }
-}
-
-fn buffered(length: usize) -> Result<usize> {
-    if length > MAX_BUFFERED {
-        bail!(INVALID_PARAM, "{length} bytes are more than max_bcopy, which is {MAX_BUFFERED}");
-    }
-    Ok(length)
 }
 
 pub(super) unsafe extern "C" fn put_zcopy(
@@ -155,12 +256,16 @@ pub(super) unsafe extern "C" fn put_zcopy(
     count: usize,
     address: u64,
     rkey: uct_rkey_t,
-    _: *mut uct_completion_t,
+    comp: *mut uct_completion_t,
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     unsafe {
         Target::with(ep, rkey, |target| {
-            target.each_run(address, Scattered::new(iov, count)?, |at, run| target.put(at, &*run))
+            let list = Scattered::new(iov, count)?;
+            if target.can().transfers {
+                return target.transfer_list((Work::Put, address), list, comp);
+            }
+            target.each_run(address, list, |at, run| target.put(at, &*run)).map(|()| Status::OK)
         })
     }
 }
@@ -174,7 +279,9 @@ pub(super) unsafe extern "C" fn get_short(
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     unsafe {
-        Target::with(ep, rkey, |it| it.get(address, vectors::bytes_mut(buffer, length as _)?))
+        Target::with(ep, rkey, |target| {
+            target.get(address, vectors::bytes_mut(buffer, length as _)?).map(|()| Status::OK)
+        })
     }
 }
 
@@ -185,18 +292,23 @@ pub(super) unsafe extern "C" fn get_bcopy(
     length: usize,
     address: u64,
     rkey: uct_rkey_t,
-    _: *mut uct_completion_t,
+    comp: *mut uct_completion_t,
 ) -> ucs_status_t {
     let mut buffer = MaybeUninit::<Buffer>::uninit();
     let buffer = buffer.as_mut_ptr().cast::<c_void>();
     // SAFETY: the API's contract, and the buffer has room for a length that is `buffered`.
     unsafe {
         Target::with(ep, rkey, |target| {
-            let Some(unpack) = unpack else { bail!(INVALID_PARAM, "unpack_cb is NULL") };
-            buffer.cast::<u8>().write_bytes(0, buffered(length)?);
+            let Some(unpack_now) = unpack else { bail!(INVALID_PARAM, "unpack_cb is NULL") };
+            let length = target.buffered(length)?;
+            if !target.can().copies {
+                let staged = Staged::new(length, (unpack, arg));
+                return target.stage((Work::Get, address), staged, comp, Promise::None);
+            }
+            buffer.cast::<u8>().write_bytes(0, length);
             target.get(address, vectors::bytes_mut(buffer, length)?)?;
-            unpack(arg, buffer, length);
-            Ok(())
+            unpack_now(arg, buffer, length);
+            Ok(Status::OK)
         })
     }
 }
@@ -207,95 +319,16 @@ pub(super) unsafe extern "C" fn get_zcopy(
     count: usize,
     address: u64,
     rkey: uct_rkey_t,
-    _: *mut uct_completion_t,
-) -> ucs_status_t {
-    // SAFETY: the API's contract.
-    unsafe {
-        Target::with(ep, rkey, |it| {
-            it.each_run(address, Scattered::new(iov, count)?, |at, run| it.get(at, &mut *run))
-        })
-    }
-}
-
-/// The operand of an atomic.
-pub(super) trait Word: Copy + Into<u64> {
-    const WIDTH: Width;
-    fn from_low_bits(word: u64) -> Self;
-}
-
-impl Word for u32 {
-    const WIDTH: Width = Width::Bits32;
-    fn from_low_bits(word: u64) -> Self {
-        word as Self
-    }
-}
-
-impl Word for u64 {
-    const WIDTH: Width = Width::Bits64;
-    fn from_low_bits(word: u64) -> Self {
-        word
-    }
-}
-
-#[inline]
-fn operation(opcode: c_uint) -> Result<AtomicOp> {
-    Ok(match uct_atomic_op_t(opcode) {
-        UCT_ATOMIC_OP_ADD => AtomicOp::Add,
-        UCT_ATOMIC_OP_AND => AtomicOp::And,
-        UCT_ATOMIC_OP_OR => AtomicOp::Or,
-        UCT_ATOMIC_OP_XOR => AtomicOp::Xor,
-        UCT_ATOMIC_OP_SWAP => AtomicOp::Swap,
-        _ => bail!(INVALID_PARAM, "{opcode} is not an atomic operation with one operand"),
-    })
-}
-
-pub(super) unsafe extern "C" fn post<W: Word>(
-    ep: uct_ep_h,
-    opcode: c_uint,
-    value: W,
-    address: u64,
-    rkey: uct_rkey_t,
-) -> ucs_status_t {
-    // SAFETY: the API's contract.
-    unsafe {
-        Target::with(ep, rkey, |it| it.apply(address, operation(opcode)?, value, value).map(drop))
-    }
-}
-
-pub(super) unsafe extern "C" fn fetch<W: Word>(
-    ep: uct_ep_h,
-    opcode: c_uint,
-    value: W,
-    result: *mut W,
-    address: u64,
-    rkey: uct_rkey_t,
-    _: *mut uct_completion_t,
+    comp: *mut uct_completion_t,
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     unsafe {
         Target::with(ep, rkey, |target| {
-            let result = args::non_null(result, "result")?;
-            result.write_unaligned(target.apply(address, operation(opcode)?, value, value)?);
-            Ok(())
-        })
-    }
-}
-
-pub(super) unsafe extern "C" fn compare_swap<W: Word>(
-    ep: uct_ep_h,
-    compare: W,
-    swap: W,
-    address: u64,
-    rkey: uct_rkey_t,
-    result: *mut W,
-    _: *mut uct_completion_t,
-) -> ucs_status_t {
-    // SAFETY: the API's contract.
-    unsafe {
-        Target::with(ep, rkey, |target| {
-            let result = args::non_null(result, "result")?;
-            result.write_unaligned(target.apply(address, AtomicOp::CompareSwap, swap, compare)?);
-            Ok(())
+            let list = Scattered::new(iov, count)?;
+            if target.can().transfers {
+                return target.transfer_list((Work::Get, address), list, comp);
+            }
+            target.each_run(address, list, |at, run| target.get(at, &mut *run)).map(|()| Status::OK)
         })
     }
 }

@@ -7,7 +7,7 @@ use ucs::{Result, Status};
 
 use super::attributes::Abilities;
 use super::types::*;
-use super::{endpoint, flush, iface, messages, rma};
+use super::{atomics, endpoint, flush, iface, messages, pairing, rma};
 use crate::support::{args, boundary};
 
 /// How an iface starts. A connection manager does too, since its endpoints name it as their iface.
@@ -108,6 +108,8 @@ pub(super) fn with(abilities: Abilities) -> uct_iface_ops_t {
         ep_check: Some(endpoint::check),
         ep_create: Some(endpoint::create),
         ep_destroy: Some(endpoint::destroy),
+        ep_get_address: Some(pairing::uct_ep_get_address),
+        ep_connect_to_ep: Some(pairing::uct_ep_connect_to_ep),
         iface_flush: Some(flush::flush_iface),
         iface_fence: Some(flush::fence_iface),
         iface_progress_enable: Some(iface::enable_progress),
@@ -129,20 +131,22 @@ pub(super) fn with(abilities: Abilities) -> uct_iface_ops_t {
         table.ep_am_zcopy = Some(messages::send_zcopy);
     }
     if abilities.copies {
+        table.ep_get_short = Some(rma::get_short);
+    }
+    if abilities.copies || abilities.transfers {
         table.ep_put_short = Some(rma::put_short);
         table.ep_put_bcopy = Some(rma::put_bcopy);
         table.ep_put_zcopy = Some(rma::put_zcopy);
-        table.ep_get_short = Some(rma::get_short);
         table.ep_get_bcopy = Some(rma::get_bcopy);
         table.ep_get_zcopy = Some(rma::get_zcopy);
     }
     if abilities.atomics {
-        table.ep_atomic_cswap32 = Some(rma::compare_swap);
-        table.ep_atomic_cswap64 = Some(rma::compare_swap);
-        table.ep_atomic32_post = Some(rma::post);
-        table.ep_atomic64_post = Some(rma::post);
-        table.ep_atomic32_fetch = Some(rma::fetch);
-        table.ep_atomic64_fetch = Some(rma::fetch);
+        table.ep_atomic_cswap32 = Some(atomics::compare_swap);
+        table.ep_atomic_cswap64 = Some(atomics::compare_swap);
+        table.ep_atomic32_post = Some(atomics::post);
+        table.ep_atomic64_post = Some(atomics::post);
+        table.ep_atomic32_fetch = Some(atomics::fetch);
+        table.ep_atomic64_fetch = Some(atomics::fetch);
     }
     table
 }

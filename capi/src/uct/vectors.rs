@@ -5,7 +5,7 @@ use std::slice;
 
 use ucs::{Result, error};
 
-use super::types::uct_iov_t;
+use super::types::{uct_iov_t, uct_mem_h};
 use crate::support::args;
 
 /// The most entries of a scatter list.
@@ -71,10 +71,15 @@ impl Scattered<'_> {
     /// Each contiguous run that is not empty, in order.
     #[inline]
     pub(super) fn runs(self) -> impl Iterator<Item = *mut [u8]> {
+        self.runs_with_handles().map(|(run, _)| run)
+    }
+
+    #[inline]
+    pub(super) fn runs_with_handles(self) -> impl Iterator<Item = (*mut [u8], uct_mem_h)> {
         self.entries.iter().filter(|entry| entry.length > 0).flat_map(|entry| {
             (0..entry.count as usize).map(|run| {
                 let start = entry.buffer.cast::<u8>().wrapping_add(run * entry.stride);
-                std::ptr::slice_from_raw_parts_mut(start, entry.length)
+                (std::ptr::slice_from_raw_parts_mut(start, entry.length), entry.memh)
             })
         })
     }

@@ -23,6 +23,7 @@ crate::cases! {
     both_sides_connect_at_once: Messages, OtherIfaces;
     both_sides_flood_at_once: Messages, OtherIfaces;
     paired_endpoints_carry_both_ways: Messages, Paired;
+    endpoints_made_before_their_peers_pair_too: Messages, Paired;
     each_queued_flush_completes_once: Messages;
     done_needs_no_progress_from_either_side: Messages, OtherIfaces;
 }
@@ -205,6 +206,17 @@ fn paired_endpoints_carry_both_ways(rig: &Rig) {
     let (ep, Some(back)) = one.connect_both_ways(&other, [0, 0]) else { unreachable!() };
     assert!((1..=255).contains(&ep.address().len()));
     assert!(ep.pair(&back.address()).is_err(), "an endpoint was paired twice");
+    deliver(&back, &other, &one, &[Letter::short(1, 8)]);
+    deliver(&ep, &one, &other, &[Letter::packed(2, 1000)]);
+}
+
+fn endpoints_made_before_their_peers_pair_too(rig: &Rig) {
+    let (one, other) = rig.pair();
+    let [ep, back] =
+        [&one, &other].map(|node| node.iface.connect(&node.iface.address(), 0).unwrap());
+    let addresses = [ep.address(), back.address()];
+    ep.pair_with(&other.iface.address(), &addresses[1]).unwrap();
+    back.pair_with(&one.iface.address(), &addresses[0]).unwrap();
     deliver(&back, &other, &one, &[Letter::short(1, 8)]);
     deliver(&ep, &one, &other, &[Letter::packed(2, 1000)]);
 }

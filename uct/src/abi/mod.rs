@@ -155,6 +155,7 @@ pub struct EpTable {
         unsafe extern "C" fn(This, &Atomic, u64, Bytes, Option<&Loan>, OnFault) -> Sent,
     pub(crate) address: unsafe extern "C" fn(This, Callback<Bytes>),
     pub(crate) pair: unsafe extern "C" fn(This, Bytes, OnFault),
+    pub(crate) pair_with: unsafe extern "C" fn(This, Bytes, Bytes, OnFault),
 }
 
 #[repr(C)]

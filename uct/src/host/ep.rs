@@ -116,6 +116,14 @@ impl Ep {
         OnFault::catch(|on_fault| unsafe { (table.pair)(this, Bytes::new(address), on_fault) })
     }
 
+    pub fn pair_with(&self, iface_address: &[u8], address: &[u8]) -> Result<()> {
+        let Object { this, table } = self.object;
+        // SAFETY: as in `send_short`.
+        OnFault::catch(|on_fault| unsafe {
+            (table.pair_with)(this, Bytes::new(iface_address), Bytes::new(address), on_fault);
+        })
+    }
+
     pub fn check(&self) -> Result<()> {
         // SAFETY: as in `send_short`.
         OnFault::catch(|on_fault| unsafe { (self.object.table.check)(self.object.this, on_fault) })

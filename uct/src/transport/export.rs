@@ -371,6 +371,10 @@ impl EpTable {
             // SAFETY: the terms of the table.
             unsafe { on_fault.report((*this.cast::<E>()).pair(address.get())) };
         }
+        unsafe extern "C" fn pair_with<E: Ep>(this: This, iface: Bytes, ep: Bytes, fault: OnFault) {
+            // SAFETY: the terms of the table.
+            unsafe { fault.report((*this.cast::<E>()).pair_with(iface.get(), ep.get())) };
+        }
         Self {
             size: size_of::<Self>(),
             send_short: send_short::<E>,
@@ -387,6 +391,7 @@ impl EpTable {
             atomic: atomic::<E>,
             address: address::<E>,
             pair: pair::<E>,
+            pair_with: pair_with::<E>,
         }
     }
 }

@@ -226,6 +226,12 @@ pub trait Ep: 'static {
         Err(lacks("pair endpoints"))
     }
 
+    /// As [`Self::pair`], for two endpoints that were made before their peers were known, as UCX's
+    /// API has it. Each was connected to its own iface instead; the peer's is at `iface_address`.
+    fn pair_with(&self, _iface_address: &[u8], _address: &[u8]) -> Result<()> {
+        Err(lacks("pair endpoints"))
+    }
+
     /// Fails if the peer is known to be gone, for transports that get no event of it. Cheap.
     /// Here and in that event, `NOT_CONNECTED` says that the peer closed its iface in good order.
     fn check(&self) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 
-use ucs::{Status, bail};
+use ucs::{Allocation, Status, bail};
 
 use super::types::*;
-use crate::base::{UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_UNKNOWN, ucs_status_t};
+use crate::base::{UCS_SYS_DEVICE_ID_UNKNOWN, ucs_memory_type_t, ucs_status_t};
 use crate::support::{args, boundary, handle, masked};
 use crate::uct::key::{self, RemoteKey};
 use crate::uct::types::*;
@@ -27,9 +27,10 @@ pub unsafe extern "C" fn uct_md_query_v2(
         attr.max_alloc().set(all.cap.max_alloc);
         attr.max_reg().set(all.cap.max_reg);
         attr.flags().set(all.cap.flags);
-        // A registration here touches no page, and holds for whatever is mapped in its range.
         attr.reg_mem_types().set(all.cap.reg_mem_types);
-        attr.reg_nonblock_mem_types().set(all.cap.reg_mem_types);
+        // Any other registration touches no page, and holds for whatever is mapped in its range.
+        let is_lazy = !md.domain.attr().pins();
+        attr.reg_nonblock_mem_types().set(attributes::flags_if(is_lazy, all.cap.reg_mem_types));
         attr.cache_mem_types().set(all.cap.reg_mem_types);
         attr.gva_mem_types().set(0);
         attr.detect_mem_types().set(all.cap.detect_mem_types);
@@ -48,7 +49,7 @@ pub unsafe extern "C" fn uct_md_query_v2(
     })
 }
 
-/// Registers host memory, as `uct_md_mem_reg` does.
+/// Registers memory, as `uct_md_mem_reg` does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_md_mem_reg_v2(
     md: uct_md_h,
@@ -60,15 +61,13 @@ pub unsafe extern "C" fn uct_md_mem_reg_v2(
     boundary::status(|| {
         // SAFETY: the API's contract.
         let params = unsafe { masked::params(params) }?;
-        let is_host = |kind| matches!(kind, UCS_MEMORY_TYPE_HOST | UCS_MEMORY_TYPE_UNKNOWN);
-        if params.dmabuf_fd().get().is_some_and(|fd| fd != UCT_DMABUF_FD_INVALID)
-            || !params.mem_type().get().is_none_or(is_host)
-        {
-            bail!(UNSUPPORTED, "the domains here register only host memory, by its address");
+        if params.dmabuf_fd().get().is_some_and(|fd| fd != UCT_DMABUF_FD_INVALID) {
+            bail!(UNSUPPORTED, "the domains here register memory by its address, not by a dma-buf");
         }
+        let kind = crate::ucp::named_type(params.mem_type().get())?;
         let flags = params.flags().get().unwrap_or(0) as c_uint;
         // SAFETY: the API's contract.
-        Ok(unsafe { domain::uct_md_mem_reg(md, address, length, flags, memh_p) })
+        unsafe { handle::get(md)?.give_registration((address, length), kind, flags, memh_p) }
     })
 }
 
@@ -142,16 +141,29 @@ pub unsafe extern "C" fn uct_rkey_compare(
     })
 }
 
-/// Answers `UCS_ERR_UNSUPPORTED`, as `uct_md_mem_query` does.
+/// Describes a device allocation, as `uct_md_mem_query` does.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the names go into the header")]
+#[expect(unused_variables, reason = "an allocation is known by any one of its bytes")]
 pub unsafe extern "C" fn uct_md_mem_query_v2(
     md: uct_md_h,
     address: *const c_void,
     length: usize,
     mem_attr: *mut uct_md_mem_attr_v2_t,
 ) -> ucs_status_t {
-    Status::UNSUPPORTED
+    boundary::status(|| {
+        // SAFETY: the API's contract.
+        let (md, attr) = unsafe { (handle::get(md)?, masked::attrs(mem_attr)?) };
+        let describe = |found: Allocation| {
+            attr.mem_type().set(ucs_memory_type_t(found.memory as c_uint));
+            attr.sys_dev().set(UCS_SYS_DEVICE_ID_UNKNOWN);
+            attr.base_address().set(std::ptr::without_provenance_mut(found.start));
+            attr.alloc_length().set(found.length);
+            attr.dmabuf_fd().set(UCT_DMABUF_FD_INVALID);
+            attr.dmabuf_offset().set(0);
+            attr.mem_flags().set(crate::base::UCS_MEM_FLAG_REGISTRABLE);
+        };
+        Ok(md.find(address).map(describe).err().unwrap_or(Status::OK))
+    })
 }
 
 /// Answers `UCS_ERR_UNSUPPORTED`: no domain here has `UCT_MD_FLAG_EXPORTED_MKEY`.

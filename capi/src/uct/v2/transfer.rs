@@ -10,13 +10,13 @@ use crate::base::{name_table, ucs_status_t};
 use crate::support::masked::{self, Params};
 use crate::support::{boundary, handle};
 use crate::ucs::{sockaddr, text};
-use crate::uct::attributes::{self, Abilities};
+use crate::uct::attributes;
 use crate::uct::cm::SocketEndpoint;
 use crate::uct::iface::{self, Iface};
 use crate::uct::rma::Target;
 use crate::uct::table::Head;
 use crate::uct::types::*;
-use crate::uct::vectors;
+use crate::uct::{pairing, vectors};
 
 /// The name of each `uct_ep_operation_t`, and then null.
 #[unsafe(no_mangle)]
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn uct_iface_query_v2(
         // SAFETY: the API's contract.
         let (iface, attr) = unsafe { (handle::get(iface)?, masked::attrs(iface_attr)?) };
         refuse_tokens(attr.has(UCT_IFACE_ATTR_FIELD_TX_TOKEN | UCT_IFACE_ATTR_FIELD_RX_TOKEN))?;
-        let puts = Abilities::of(&iface.transport).copies;
+        let puts = iface.abilities.copies;
         let flags = attributes::flags_if(puts, UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY);
         attr.max_put_sgl_zcopy_count().set(if puts { usize::MAX } else { 0 });
         attr.cap().set(uct_iface_cap_v2_t { flags });
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn uct_iface_is_reachable_v2(
     boundary::or_else(test, |_| 0)
 }
 
-/// Whether a transport's endpoint leads to the interface with this address.
+/// Whether a transport's endpoint leads to this endpoint, given `CONNECT_TO_EP`, or else interface.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_ep_is_connected(
     ep: uct_ep_h,
@@ -129,9 +129,16 @@ pub unsafe extern "C" fn uct_ep_is_connected(
 ) -> c_int {
     // SAFETY: the API's contract.
     let test = || unsafe {
-        let address = masked::params(params)?.iface_addr().require()?;
-        let address = vectors::unprefixed(address.cast(), "iface_addr")?;
-        Ok((!Head::behind(ep)?.is_manager && *handle::get(ep)?.peer == *address).into())
+        let params = masked::params(params)?;
+        if Head::behind(ep)?.is_manager {
+            return Ok(0);
+        }
+        let endpoint = handle::get(ep)?;
+        if endpoint.iface().abilities.pairs {
+            return endpoint.is_paired_with(params.ep_addr().require()?).map(c_int::from);
+        }
+        let address = vectors::unprefixed(params.iface_addr().require()?.cast(), "iface_addr")?;
+        Ok(endpoint.peer.get().is_some_and(|peer| **peer == *address).into())
     };
     boundary::or_else(test, |_| 0)
 }
@@ -187,9 +194,7 @@ pub unsafe extern "C" fn uct_ep_put_sgl_zcopy(
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     boundary::status(|| unsafe {
-        if Head::behind(ep)?.is_manager
-            || !Abilities::of(&handle::get(ep)?.iface().transport).copies
-        {
+        if Head::behind(ep)?.is_manager || !handle::get(ep)?.iface().abilities.copies {
             return Ok(Status::UNSUPPORTED);
         }
         let optional =
@@ -206,23 +211,25 @@ pub unsafe extern "C" fn uct_ep_put_sgl_zcopy(
                     let from =
                         vectors::bytes(buffers[index].wrapping_byte_add(offset), lengths[index])?;
                     target.put(addresses[index].wrapping_add(offset as u64), from)
-                })
+                })?;
+                Ok(Status::OK)
             })
         };
         Ok((0..count).map(put).find(|status| *status != Status::OK).unwrap_or(Status::OK))
     })
 }
 
-/// Answers `UCS_ERR_UNSUPPORTED`, as `uct_ep_connect_to_ep` does.
+/// Connects an endpoint to its peer, as `uct_ep_connect_to_ep` does.
 #[unsafe(no_mangle)]
-#[expect(unused_variables, reason = "the names go into the header")]
+#[expect(unused_variables, reason = "an address has its own length")]
 pub unsafe extern "C" fn uct_ep_connect_to_ep_v2(
     ep: uct_ep_h,
     device_addr: *const uct_device_addr_t,
     ep_addr: *const uct_ep_addr_t,
     params: *const uct_ep_connect_to_ep_params_t,
 ) -> ucs_status_t {
-    Status::UNSUPPORTED
+    // SAFETY: the API's contract.
+    unsafe { pairing::uct_ep_connect_to_ep(ep, device_addr, ep_addr) }
 }
 
 /// Answers `UCS_ERR_UNSUPPORTED`: no transport here can be driven from a GPU kernel.
