@@ -6,7 +6,7 @@ RUCX_TEST_PREFIX ?= $(STAGE)
 # For the tests in gtest: a part of their names, or options of the test runner.
 TESTS ?=
 
-.PHONY: stage peers test test-full unit-test loom-test gtest test-device
+.PHONY: stage peers test test-full unit-test loom-test gtest test-rdma test-device
 
 stage:
 	$(MAKE) install PREFIX="$(STAGE)" DESTDIR=
@@ -29,6 +29,11 @@ loom-test:
 
 gtest: peers $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
 	RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) test -p rucx-gtest --no-fail-fast -- $(TESTS)
+
+# Every test that runs in the guest with Soft-RoCE devices. A missing guest fails them.
+test-rdma: peers $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
+	CI=true RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) test -p rucx-gtest --no-fail-fast \
+		--test conformance --test c_programs --test clients -- --include-ignored $(or $(TESTS),guest::)
 
 # The conformance suite on a real adapter, such as DEVICE=mlx5_0:1.
 test-device: stage

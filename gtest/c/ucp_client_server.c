@@ -1,7 +1,7 @@
 /* Connections made through a listener. `here` is the client, and `there` the server. */
 #include "fixture.h"
 
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -19,11 +19,12 @@ static union address server;
 static ucp_conn_request_h requests[CLIENTS];
 static size_t request_count;
 
+/* Or the IPv4 address of this host that RUCX_TEST_ADDRESS names. */
 static union address loopback(int family)
 {
     union address address = {.storage = {.ss_family = family}};
     if (family == AF_INET) {
-        address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+        address.v4.sin_addr.s_addr = inet_addr(getenv("RUCX_TEST_ADDRESS") ?: "127.0.0.1");
     } else {
         address.v6.sin6_addr = in6addr_loopback;
     }
@@ -67,7 +68,9 @@ static void listen_with(ucp_listener_params_t params)
 
 static struct node *open_node(void)
 {
-    allow_tcp();
+    if (getenv("RUCX_TEST_ADDRESS") == NULL) {
+        allow_tcp();
+    }
     ucp_worker_params_t named = {.field_mask = UCP_WORKER_PARAM_FIELD_CLIENT_ID,
                                  .client_id = CLIENT_ID};
     return node_open_with((ucp_params_t){.features = EVERYTHING}, named);
@@ -174,6 +177,9 @@ CASE(a_connection_carries_every_kind_of_traffic)
 
 CASE(ipv6_works_too)
 {
+    if (getenv("RUCX_TEST_ADDRESS") != NULL) {
+        check_skip("the device under test has only an IPv4 address");
+    }
     union address probe = loopback(AF_INET6);
     int tried = socket(AF_INET6, SOCK_STREAM, 0);
     if (bind(tried, &probe.any, sizeof(probe.v6)) != 0) {

@@ -33,10 +33,13 @@ static void query(struct pair *pair)
     };
     CHECK(uct_iface_is_reachable_v2(pair->near->iface, &peer));
     uct_ep_is_connected_params_t end = {
-        UCT_EP_IS_CONNECTED_FIELD_DEVICE_ADDR | UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR,
-        peer.device_addr, peer.iface_addr, NULL};
+        UCT_EP_IS_CONNECTED_FIELD_DEVICE_ADDR | UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR |
+            (connects_to_ep(pair) ? UCT_EP_IS_CONNECTED_FIELD_EP_ADDR : 0),
+        peer.device_addr, peer.iface_addr, (void *)pair->counterpart_address};
     CHECK(uct_ep_is_connected(pair->ep, &end));
-    if (pair->near->attr.cap.flags & UCT_IFACE_FLAG_AM_SHORT) {
+    if (connects_to_ep(pair)) {
+        CHECK(!uct_ep_is_connected(pair->counterpart, &end));
+    } else if (pair->near->attr.cap.flags & UCT_IFACE_FLAG_AM_SHORT) {
         end.iface_addr = (void *)pair->near->address;
         CHECK_EQ(uct_ep_is_connected(pair->ep, &end), pair->near == pair->far);
     }
@@ -87,7 +90,7 @@ static void put_a_list(struct pair *pair)
 CASE(registered_memory_takes_a_list_of_puts_until_the_endpoint_is_invalid)
 {
     only_on_rucx();
-    on_each_transport(UCT_IFACE_FLAG_PUT_ZCOPY, put_a_list);
+    on_each_transport(UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_SHORT, put_a_list);
 }
 #else
 CASE(the_header_is_there)

@@ -67,7 +67,14 @@ static void name_badly(struct pair *pair)
     CHECK(!uct_iface_is_reachable(pair->near->iface, NULL, (void *)ghost.address));
     CHECK(uct_iface_is_reachable(pair->near->iface, NULL, (void *)pair->far->address));
     CHECK(uct_iface_is_reachable(pair->near->iface, (void *)pair->far->device_address, NULL));
-    CHECK_STATUS(side_connect(pair->near, &ghost, &ep), UCS_ERR_INVALID_PARAM);
+    if (connects_to_ep(pair)) {
+        CHECK_OK(side_connect(pair->near, &ghost, &ep));
+        CHECK_STATUS(uct_ep_am_short(ep, 0, 0, NULL, 0), UCS_ERR_NOT_CONNECTED);
+        CHECK_STATUS(uct_ep_connect_to_ep(ep, NULL, (void *)ghost.address), UCS_ERR_INVALID_PARAM);
+        uct_ep_destroy(ep);
+    } else {
+        CHECK_STATUS(side_connect(pair->near, &ghost, &ep), UCS_ERR_INVALID_PARAM);
+    }
     CHECK_STATUS(uct_ep_create(&(uct_ep_params_t){0}, &ep), UCS_ERR_INVALID_PARAM);
     CHECK_STATUS(uct_md_iface_config_read(pair->md, "pigeon", NULL, NULL, &config), UCS_ERR_NO_DEVICE);
     CHECK_STATUS(uct_iface_query(NULL, &ghost.attr), UCS_ERR_INVALID_PARAM);
@@ -76,7 +83,7 @@ static void name_badly(struct pair *pair)
 CASE(a_bad_name_or_address_gets_its_cause)
 {
     only_on_rucx();
-    check_expect_log("iface_addr is corrupt");
+    check_expect_log("_addr is corrupt");
     check_expect_log("lacks the required field UCT_EP_PARAM_FIELD_IFACE");
     check_expect_log("has no pigeon/*, only: ");
     check_expect_log("iface is NULL");
@@ -88,6 +95,9 @@ static void change_settings(struct pair *pair)
     struct side first = *pair->near, second = first;
     uct_iface_config_t *config;
     char text[16];
+    if (strcmp(pair->resource.tl_name, "tcp") != 0) {
+        return;
+    }
     CHECK_OK(uct_md_iface_config_read(pair->md, "tcp", NULL, NULL, &config));
     CHECK_STATUS(uct_config_modify(config, "NO_SUCH", "1"), UCS_ERR_NO_ELEM);
     CHECK_OK(uct_config_modify(config, " port_range", "21987"));
@@ -105,5 +115,6 @@ CASE(a_setting_is_checked_and_takes_effect)
     only_on_rucx();
     check_expect_log("invalid UCX_TCP_PORT_RANGE=\"soon\"");
     check_expect_log("port 21987");
+    unsetenv("RUCX_TEST_DEVICE");
     on_each_transport(UCT_IFACE_FLAG_INTER_NODE, change_settings);
 }

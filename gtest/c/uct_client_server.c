@@ -1,7 +1,7 @@
 /* Connection managers and listeners. UCX calls back from another thread, hence the atomics. */
 #include "check.h"
 
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <uct/api/uct.h>
 
 static ucs_async_context_t *async;
@@ -11,6 +11,8 @@ static uct_listener_h listener;
 static struct sockaddr_in address;
 static _Atomic(uct_conn_request_h) request;
 static _Atomic bool rejects;
+/* RUCX_TEST_DEVICE and RUCX_TEST_ADDRESS name an RDMA device, for rdmacm. */
+static const char *manager = "tcp", *device = "lo", *host = "127.0.0.1";
 
 struct end {
     uct_ep_h ep;
@@ -27,7 +29,7 @@ static void check_data(const uct_cm_remote_data_t *remote, const char *text)
 static void on_request(uct_listener_h from, void *arg,
                        const uct_cm_listener_conn_request_args_t *args)
 {
-    CHECK(arg == &address && strcmp(args->dev_name, "lo") == 0);
+    CHECK(arg == &address && strcmp(args->dev_name, device) == 0);
     CHECK_EQ(args->client_address.addr->sa_family, AF_INET);
     check_data(args->remote_data, "knock");
     if (rejects) {
@@ -49,14 +51,14 @@ static ucs_status_t on_resolve(void *end, const uct_cm_ep_resolve_args_t *args)
         note_answer(end, args->status);
         return UCS_OK;
     }
-    CHECK(strcmp(args->dev_name, "lo") == 0);
+    CHECK(strcmp(args->dev_name, device) == 0);
     ((struct end *)end)->is_resolved = true;
     return UCS_OK;
 }
 
 static ssize_t pack_knock(void *end UNUSED, const uct_cm_ep_priv_data_pack_args_t *args, void *into)
 {
-    CHECK(strcmp(args->dev_name, "lo") == 0);
+    CHECK(strcmp(args->dev_name, device) == 0);
     memcpy(into, "knock", 5);
     return 5;
 }
@@ -93,6 +95,9 @@ static void start(void)
 {
     uct_component_h *components;
     unsigned count;
+    if (getenv("RUCX_TEST_DEVICE") != NULL) {
+        manager = "rdmacm", device = getenv("RUCX_TEST_DEVICE"), host = getenv("RUCX_TEST_ADDRESS");
+    }
     CHECK_OK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD, &async));
     CHECK_OK(uct_worker_create(async, UCS_THREAD_MODE_SINGLE, &worker));
     CHECK_OK(uct_query_components(&components, &count));
@@ -101,7 +106,7 @@ static void start(void)
         uct_component_attr_t attr = {
             .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME | UCT_COMPONENT_ATTR_FIELD_FLAGS};
         CHECK_OK(uct_component_query(components[i], &attr));
-        if (strcmp(attr.name, "tcp") == 0) {
+        if (strcmp(attr.name, manager) == 0) {
             CHECK(attr.flags & UCT_COMPONENT_FLAG_CM);
             CHECK_OK(uct_cm_config_read(components[i], NULL, NULL, &config));
             CHECK_OK(uct_cm_open(components[i], worker, config, &cm));
@@ -114,7 +119,7 @@ static void start(void)
     CHECK(limits.max_conn_priv >= 1024);
 
     uct_listener_attr_t bound = {.field_mask = UCT_LISTENER_ATTR_FIELD_SOCKADDR};
-    address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {inet_addr(host)}};
     CHECK_OK(listen_at_address(&listener));
     CHECK_OK(uct_listener_query(listener, &bound));
     memcpy(&address, &bound.sockaddr, sizeof address);

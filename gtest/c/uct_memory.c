@@ -20,7 +20,9 @@ static void copy_each_way(struct pair *pair)
 {
     const uct_iface_attr_t *attr = &pair->near->attr;
     struct target target = target_open(pair, SIZE);
-    uint8_t *out = check_alloc(SIZE), *back = check_alloc(SIZE);
+    uct_allocated_memory_t local;
+    CHECK_OK(uct_iface_mem_alloc(pair->near->iface, 2 * SIZE, UCT_MD_MEM_ACCESS_ALL, "local", &local));
+    uint8_t *out = local.address, *back = out + SIZE;
     uint64_t at = target.address + 1, has = attr->cap.flags;
     uct_rkey_t key = target.key.rkey;
     uct_ep_h ep = pair->ep;
@@ -40,7 +42,7 @@ static void copy_each_way(struct pair *pair)
         CHECK_PATTERN(target.bytes + 1, length, 2);
     }
     if (has & UCT_IFACE_FLAG_PUT_ZCOPY) {
-        uct_iov_t parts[] = {iov_of(out, 77), iov_of(out + 77, SIZE - 79)};
+        uct_iov_t parts[] = {iov_in(&local, 0, 77), iov_in(&local, 77, SIZE - 79)};
         pattern_fill(out, SIZE - 2, 3);
         flush_after(pair, WITH_ROOM(pair, uct_ep_put_zcopy(ep, parts, 2, at, key, NULL)));
         CHECK_PATTERN(target.bytes + 1, SIZE - 2, 3);
@@ -60,7 +62,7 @@ static void copy_each_way(struct pair *pair)
         CHECK_PATTERN(back, length, 5);
     }
     if (has & UCT_IFACE_FLAG_GET_ZCOPY) {
-        uct_iov_t parts[] = {iov_of(back, 77), iov_of(back + 77, SIZE - 79)};
+        uct_iov_t parts[] = {iov_in(&local, SIZE, 77), iov_in(&local, SIZE + 77, SIZE - 79)};
         pattern_fill(target.bytes + 1, SIZE - 2, 6);
         flush_after(pair, WITH_ROOM(pair, uct_ep_get_zcopy(ep, parts, 2, at, key, NULL)));
         CHECK_PATTERN(back, SIZE - 2, 6);
@@ -68,13 +70,94 @@ static void copy_each_way(struct pair *pair)
     CHECK_OK(uct_ep_fence(ep, 0));
     CHECK_OK(uct_iface_fence(pair->near->iface, 0));
     target_close(pair, &target);
-    free(out);
-    free(back);
+    uct_iface_mem_free(&local);
 }
 
 CASE(each_advertised_put_and_get_moves_its_bytes)
 {
     on_each_transport(0, copy_each_way);
+}
+
+static unsigned completions, packs;
+
+static void count_completion(uct_completion_t *completion)
+{
+    CHECK_OK(completion->status);
+    completions++;
+}
+
+static size_t pack_next_word(void *into, void *unused UNUSED)
+{
+    *(uint64_t *)into = ++packs;
+    return 8;
+}
+
+/* Each kind of operation fills the queue, with no progress until it is refused. */
+static void overfill(struct pair *pair)
+{
+    enum { WORDS = 1500, PARTS = 3 };
+    struct target target = target_open(pair, WORDS * 8);
+    uct_allocated_memory_t local;
+    CHECK_OK(uct_iface_mem_alloc(pair->near->iface, WORDS * 8, UCT_MD_MEM_ACCESS_ALL, "local", &local));
+    uint64_t *back = memset(local.address, 0, WORDS * 8), at = target.address;
+    uct_rkey_t key = target.key.rkey;
+    uct_ep_h ep = pair->ep;
+    completions = packs = 0;
+    for (size_t i = 0; i < WORDS; i++) {
+        CHECK_EQ(WITH_ROOM(pair, uct_ep_put_bcopy(ep, pack_next_word, NULL, at + 8 * i, key)), 8);
+    }
+    pair_flush(pair);
+
+    /* One more than there are operations, so that it cannot reach zero early. */
+    uct_completion_t all = {count_completion, 1, UCS_OK};
+    for (size_t i = 0; i < WORDS; i += PARTS) {
+        uct_iov_t parts[PARTS];
+        for (size_t part = 0; part < PARTS; part++) {
+            parts[part] = iov_in(&local, 8 * (i + part), 8);
+        }
+        size_t count = smaller(PARTS, pair->near->attr.cap.get.max_iov);
+        CHECK_EQ(count, PARTS);
+        ssize_t status = WITH_ROOM(pair, uct_ep_get_zcopy(ep, parts, count, at + 8 * i, key, &all));
+        CHECK(status == UCS_OK || status == UCS_INPROGRESS);
+        all.count += status == UCS_INPROGRESS;
+    }
+    POLL_UNTIL(pair_progress(pair), all.count == 1);
+    CHECK_EQ(completions, 0);
+    for (size_t i = 0; i < WORDS; i++) {
+        CHECK_EQ(back[i], i + 1);
+    }
+    target_close(pair, &target);
+    uct_iface_mem_free(&local);
+}
+
+CASE(a_full_queue_loses_no_packed_bytes_and_no_completion)
+{
+    only_on_rucx();
+    on_each_transport(UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_GET_ZCOPY, overfill);
+}
+
+static void add_and_swap(struct pair *pair)
+{
+    struct target target = target_open(pair, 8);
+    uint64_t *word = (uint64_t *)target.bytes, at = target.address, old = 1;
+    uct_completion_t done = {count_completion, 1, UCS_OK};
+    uct_rkey_t key = target.key.rkey;
+    CHECK_OK(uct_ep_atomic64_post(pair->ep, UCT_ATOMIC_OP_ADD, 5, at, key));
+    CHECK_OK(uct_ep_fence(pair->ep, 0));
+    CHECK_STATUS(uct_ep_atomic64_fetch(pair->ep, UCT_ATOMIC_OP_ADD, 2, &old, at, key, &done),
+                 UCS_INPROGRESS);
+    POLL_UNTIL(pair_progress(pair), done.count == 0);
+    CHECK(old == 5 && *word == 7);
+    done.count = 1;
+    CHECK_STATUS(uct_ep_atomic_cswap64(pair->ep, 7, 9, at, key, &old, &done), UCS_INPROGRESS);
+    POLL_UNTIL(pair_progress(pair), done.count == 0);
+    CHECK(old == 7 && *word == 9);
+    target_close(pair, &target);
+}
+
+CASE(a_device_fetches_before_the_completion)
+{
+    on_each_transport(UCT_IFACE_FLAG_ATOMIC_DEVICE, add_and_swap);
 }
 
 static void apply_each_atomic(struct pair *pair)

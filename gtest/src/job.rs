@@ -16,7 +16,7 @@ const OUTPUT_LIMIT: u64 = 64 << 20;
 const SHOWN_LINES: usize = 80;
 
 /// What tells `private-host` to make no network.
-const KEEP_NETWORK: &str = "RUCX_KEEP_NETWORK";
+pub(crate) const KEEP_NETWORK: &str = "RUCX_KEEP_NETWORK";
 
 /// A command that runs in fresh network, PID, IPC, UTS and mount namespaces.
 ///
@@ -94,8 +94,9 @@ impl Job {
         if self.place == Place::Guest {
             let dir = self.dir.clone().map_or_else(env::current_dir, Ok)?;
             let line = format!("env --chdir={} {}", Quoted(dir.as_ref()), self.on_private_host());
-            let (code, text) = guest::run(&line, self.time_limit, OUTPUT_LIMIT)?;
-            return Ok(Output { code, text, job: self.clone() });
+            let time_limit = self.time_limit * guest::SLOWNESS;
+            let (code, text) = guest::run(&line, time_limit, OUTPUT_LIMIT)?;
+            return Ok(Output { code, text, job: Self { time_limit, ..self.clone() } });
         }
         let (mut reader, writer) = io::pipe()?;
         let mut command = private_host()?;

@@ -21,7 +21,7 @@ pub use cc::CProgram;
 pub use job::{Job, Output};
 pub use libtest_mimic::Trial;
 pub use tree::Tree;
-pub use trial::{Result, Stop, long_test, run, test, wants_long_tests};
+pub use trial::{Result, Stop, guest_test, long_test, run, test, wants_long_tests};
 
 /// A path below `gtest/`.
 pub fn source_path(relative: impl AsRef<Path>) -> PathBuf {

@@ -16,9 +16,23 @@ pub fn ensure_clean(output: &Output) -> Result {
 
 /// The payload bytes that rucx says it sent over each `TRANSPORT/DEVICE`, at the `info` level.
 pub fn bytes_sent(text: &str) -> BTreeMap<&str, u64> {
+    totals(text, ["endpoint", "sent"])
+}
+
+/// The bytes that rucx says a device got or put over each `TRANSPORT/DEVICE`, at the `info` level.
+pub fn bytes_transferred(text: &str) -> BTreeMap<&str, u64> {
+    totals(text, ["link", "transferred"])
+}
+
+fn totals<'a>(text: &'a str, subject_and_verb: [&str; 2]) -> BTreeMap<&'a str, u64> {
     let mut totals = BTreeMap::new();
-    for (lane, bytes) in text.lines().filter_map(traffic) {
-        *totals.entry(lane).or_default() += bytes;
+    for line in text.lines() {
+        if let [.., subject, "to", _, "over", lane, verb, bytes, "bytes"] =
+            line.split_whitespace().collect::<Vec<_>>()[..]
+            && [subject, verb] == subject_and_verb
+        {
+            *totals.entry(lane).or_default() += bytes.parse().unwrap_or(0);
+        }
     }
     totals
 }
@@ -26,15 +40,6 @@ pub fn bytes_sent(text: &str) -> BTreeMap<&str, u64> {
 fn is_complaint(line: &str) -> bool {
     let level = line.split_whitespace().skip_while(|&word| word != "UCX").nth(1);
     matches!(level, Some("WARN" | "ERROR" | "FATAL"))
-}
-
-fn traffic(line: &str) -> Option<(&str, u64)> {
-    match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [.., "endpoint", "to", _, "over", lane, "sent", bytes, "bytes"] => {
-            Some((lane, bytes.parse().ok()?))
-        }
-        _ => None,
-    }
 }
 
 #[cfg(test)]

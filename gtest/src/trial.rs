@@ -1,6 +1,7 @@
 //! How a test ends, and how that is reported.
 
 use std::env;
+use std::fmt::Display;
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
@@ -48,6 +49,16 @@ pub fn test(name: impl Into<String>, body: impl FnOnce() -> Result + Send + 'sta
 /// A test that runs only with `--include-ignored`, which `make test-full` passes.
 pub fn long_test(name: impl Into<String>, body: impl FnOnce() -> Result + Send + 'static) -> Trial {
     test(name, body).with_ignored_flag(true)
+}
+
+/// A test in the RDMA guest, which `make test-rdma` finds by its name. `make test` has time only for
+/// those that are `short`.
+pub fn guest_test(
+    name: impl Display,
+    short: bool,
+    body: impl FnOnce() -> Result + Send + 'static,
+) -> Trial {
+    test(format!("guest::{name}"), body).with_ignored_flag(!short)
 }
 
 /// Whether the command line asks for the long tests.

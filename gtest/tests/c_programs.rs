@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use gtest::doubles::Double;
 use gtest::{CProgram, Job, Result, Stop, Tree, Trial};
-use gtest::{ensure, files_in, log, long_test, peers, source_path, test};
+use gtest::{ensure, files_in, guest_test, log, long_test, peers, source_path, test};
 
 const SKIPPED: i32 = 77;
 const VALGRIND_MARKER: &str = "valgrind-error";
@@ -27,6 +27,13 @@ const ON_DOUBLES: [Transport; 5] = [
 const ON_ALL_DOUBLES: Transport = ("doubles", "all", &[Double::Xpmem, Double::Knem, Double::Mlx5]);
 /// The programs that `make test` has time for on doubles.
 const QUICK_ON_DOUBLES: [&str; 4] = ["ucp_tag", "ucp_rma", "ucp_atomics", "ucp_wakeup"];
+
+/// What `make test` has time for in the RDMA guest.
+const SHORT_IN_GUEST: &[&str] = &[
+    "uct_memory::each_advertised_put_and_get_moves_its_bytes",
+    "ucp_client_server::a_connection_carries_every_kind_of_traffic",
+    "ucp_client_server::a_rejected_client_is_told_so_and_may_try_again",
+];
 
 /// A built program, and the libraries that it runs on.
 #[derive(Clone)]
@@ -64,6 +71,18 @@ struct Case {
 impl Case {
     fn run(&self) -> Result {
         self.judge(Job::new(&self.program.executable))
+    }
+
+    /// Sockets go through `rdmacm`, and the `uct_` programs keep to the device's transports.
+    fn run_in_guest(&self) -> Result {
+        let job = Job::new(&self.program.executable)
+            .in_guest()
+            .env("RUCX_TEST_LIGHT", "1")
+            .env("RUCX_TEST_DEVICE", "rxe0:1")
+            .env("RUCX_TEST_ADDRESS", "192.0.2.1")
+            .env("UCX_NET_DEVICES", "rxe0:1")
+            .env("UCX_SOCKADDR_TLS_PRIORITY", "rdmacm");
+        self.judge(job)
     }
 
     fn run_under_valgrind(&self) -> Result {
@@ -140,6 +159,15 @@ fn trials(source: &Path) -> Vec<Trial> {
             Err(stop) => trials.push(test(format!("{program}::build::old_abi"), || Err(stop))),
         }
     }
+    let rdma = if is_ucp { &[Some(("rc", "rc")), Some(("ud", "ud"))][..] } else { &[None] };
+    let is_first = |case: &&Case| case.transport == transports[0];
+    for case in current.iter().filter(is_first).filter(|_| is_ucp || program.starts_with("uct_")) {
+        let short = SHORT_IN_GUEST.contains(&&*format!("{program}::{}", case.name));
+        trials.extend(rdma.iter().map(|&transport| {
+            let case = Case { transport, ..case.clone() };
+            guest_test(title(&case, ""), short, move || case.run_in_guest())
+        }));
+    }
     // `make test` has time for valgrind on the first case of each program.
     for (index, case) in current.into_iter().enumerate() {
         let trial = if index < transports.len() { test } else { long_test };
@@ -152,7 +180,8 @@ fn main() {
     let mut sources = files_in(&source_path("c"), "c");
     // Listing a program's cases means building it, so a filter that names one spares the others.
     let filter = libtest_mimic::Arguments::from_args().filter.unwrap_or_default();
-    let named = source_path("c").join(filter.split("::").next().unwrap_or_default());
+    let named = source_path("c")
+        .join(filter.trim_start_matches("guest::").split("::").next().unwrap_or_default());
     if sources.contains(&named.with_extension("c")) {
         sources = vec![named.with_extension("c")];
     }

@@ -171,6 +171,11 @@ pub unsafe extern "C" fn uct_iface_open(
         };
         // A transport reads its settings when its domain is opened.
         let domain = match owner.settings.overlaid(config) {
+            // A second opening of the device would not know the first one's registrations.
+            Some(_) if owner.domain.attr().pins() => {
+                log::warn!("{resource} keeps the settings that its memory domain was opened with");
+                owner.domain.clone()
+            }
             Some(values) => {
                 owner.settings.component.open_named(owner.domain.attr().name.as_str(), &values)?
             }

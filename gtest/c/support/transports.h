@@ -24,6 +24,9 @@ struct pair {
     ucs_async_context_t *async;
     struct side sides[2], *near, *far;
     uct_ep_h ep;
+    /* What `ep` is connected to, where endpoints connect to endpoints. */
+    uct_ep_h counterpart;
+    uint8_t counterpart_address[1024];
 };
 
 static inline ucs_status_t count_failure(void *side, uct_ep_h ep UNUSED, ucs_status_t status)
@@ -83,6 +86,32 @@ static inline ucs_status_t side_connect(struct side *from, struct side *to, uct_
     return uct_ep_create(&params, ep);
 }
 
+static inline bool connects_to_ep(const struct pair *pair)
+{
+    return pair->near->attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP &&
+           !(pair->near->attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_IFACE);
+}
+
+static inline void pair_connect(struct pair *pair)
+{
+    if (!connects_to_ep(pair)) {
+        CHECK_OK(side_connect(pair->near, pair->far, &pair->ep));
+        return;
+    }
+    uint8_t address[sizeof pair->counterpart_address];
+    uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_IFACE, .iface = pair->near->iface};
+    CHECK(pair->near->attr.ep_addr_len > 0 && pair->near->attr.ep_addr_len <= sizeof address);
+    CHECK_OK(uct_ep_create(&params, &pair->ep));
+    params.iface = pair->far->iface;
+    CHECK_OK(uct_ep_create(&params, &pair->counterpart));
+    CHECK_OK(uct_ep_get_address(pair->ep, (void *)address));
+    CHECK_OK(uct_ep_get_address(pair->counterpart, (void *)pair->counterpart_address));
+    CHECK_OK(uct_ep_connect_to_ep(pair->counterpart, (void *)pair->near->device_address,
+                                  (void *)address));
+    CHECK_OK(uct_ep_connect_to_ep(pair->ep, (void *)pair->far->device_address,
+                                  (void *)pair->counterpart_address));
+}
+
 static inline unsigned pair_progress(struct pair *pair)
 {
     unsigned events = uct_worker_progress(pair->near->worker);
@@ -110,16 +139,18 @@ static inline bool on_resource(struct pair pair, uint64_t flags, void (*body)(st
 {
     pair.near = pair.far = &pair.sides[0];
     side_open(&pair, pair.near);
-    flags |= UCT_IFACE_FLAG_CONNECT_TO_IFACE;
     bool is_able = (pair.near->attr.cap.flags & flags) == flags;
     if (is_able) {
         printf("on " UCT_TL_RESOURCE_DESC_FMT "\n", UCT_TL_RESOURCE_DESC_ARG(&pair.resource));
         if (pair.resource.dev_type != UCT_DEVICE_TYPE_SELF) {
             side_open(&pair, pair.far = &pair.sides[1]);
         }
-        CHECK_OK(side_connect(pair.near, pair.far, &pair.ep));
+        pair_connect(&pair);
         body(&pair);
         uct_ep_destroy(pair.ep);
+        if (pair.counterpart != NULL && pair.far->worker != NULL) {
+            uct_ep_destroy(pair.counterpart);
+        }
     }
     side_close(&pair.sides[0]);
     side_close(&pair.sides[1]);
@@ -139,14 +170,23 @@ static inline unsigned on_domain(struct pair pair, const char *name, uint64_t fl
     CHECK_OK(uct_md_query_tl_resources(pair.md, &resources, &count));
     for (unsigned i = 0; i < count; i++) {
         pair.resource = resources[i];
-        runs += on_resource(pair, flags, body);
+        /* The cases use host memory, which a GPU's transports do not reach. */
+        bool is_for_host = pair.resource.dev_type != UCT_DEVICE_TYPE_ACC &&
+                           strcmp(pair.resource.dev_name, "cuda") != 0;
+        const char *only = getenv("RUCX_TEST_DEVICE");
+        if (is_for_host && (only == NULL || strcmp(only, pair.resource.dev_name) == 0)) {
+            runs += on_resource(pair, flags, body);
+        }
     }
     uct_release_tl_resource_list(resources);
     uct_md_close(pair.md);
     return runs;
 }
 
-/* Runs `body` on each transport that has all of `flags`. There must be one. */
+/*
+ * Runs `body` on each transport that has all of `flags`. There must be one, unless it takes
+ * hardware, or RUCX_TEST_DEVICE names the only device to use.
+ */
 static inline void on_each_transport(uint64_t flags, void (*body)(struct pair *))
 {
     struct pair pair = {0};
@@ -168,6 +208,10 @@ static inline void on_each_transport(uint64_t flags, void (*body)(struct pair *)
     }
     uct_release_component_list(components);
     ucs_async_context_destroy(pair.async);
+    bool may_lack = flags & UCT_IFACE_FLAG_ATOMIC_DEVICE || getenv("RUCX_TEST_DEVICE") != NULL;
+    if (runs == 0 && flags != 0 && may_lack) {
+        check_skip("no device here has a transport for this");
+    }
     CHECK(runs > 0);
 }
 
@@ -214,6 +258,14 @@ static inline size_t pack_iov(void *into, void *from)
 static inline uct_iov_t iov_of(void *buffer, size_t length)
 {
     return (uct_iov_t){.buffer = buffer, .length = length, .count = 1};
+}
+
+/* A part of memory that has a handle. */
+static inline uct_iov_t iov_in(const uct_allocated_memory_t *memory, size_t offset, size_t length)
+{
+    uct_iov_t iov = iov_of((char *)memory->address + offset, length);
+    iov.memh = memory->memh;
+    return iov;
 }
 
 static inline size_t smaller(size_t first, size_t second)

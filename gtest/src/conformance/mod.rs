@@ -30,7 +30,7 @@ use std::sync::OnceLock;
 use uct::abi::Plugin;
 
 use self::rig::{Need, Rig};
-use crate::{Job, Result, Stop, Tree, Trial, ensure, log, test};
+use crate::{Job, Result, Stop, Tree, Trial, ensure, guest_test, log, test};
 
 const SKIPPED: i32 = 77;
 
@@ -100,17 +100,23 @@ impl Suite {
     /// Every case on one `TRANSPORT/DEVICE`. `adapt` may change where and how each runs.
     pub fn trials_on(&self, resource: &str, adapt: impl Fn(Job) -> Job) -> Vec<Trial> {
         let trial = |&(case, ..): &Case| {
-            let job = self.job("--case").map(|job| adapt(job.args([resource, case])));
-            test(format!("{resource}::{case}"), move || {
-                let output = job?.output()?;
-                if output.code == Some(SKIPPED) {
-                    let why = output.text.lines().last().unwrap_or_default();
-                    return Err(Stop::Skipped(why.into()));
-                }
-                log::ensure_clean(&output.success()?)
-            })
+            let job = self.case_job(resource, case).map(&adapt);
+            test(format!("{resource}::{case}"), move || judge(&job?))
         };
         self.cases_for(resource).map(trial).collect()
+    }
+
+    /// Every case on a resource of the RDMA guest. `make test` runs the `short` ones.
+    pub fn trials_in_guest(&self, resource: &str, short: &[&str]) -> Vec<Trial> {
+        let trial = |&(case, ..): &Case| {
+            let job = self.case_job(resource, case).map(Job::in_guest);
+            guest_test(format!("{resource}::{case}"), short.contains(&case), move || judge(&job?))
+        };
+        self.cases_for(resource).map(trial).collect()
+    }
+
+    fn case_job(&self, resource: &str, case: &str) -> Result<Job> {
+        Ok(self.job("--case")?.args([resource, case]))
     }
 
     fn cases_for(&self, resource: &str) -> impl Iterator<Item = &'static Case> + use<> {
@@ -140,7 +146,7 @@ impl Suite {
 
     fn prepare(&self) {
         // A network that the suite did not make is not the suite's to change.
-        if real_device().is_none() {
+        if env::var_os(crate::job::KEEP_NETWORK).is_none() {
             (self.prepare_host)();
         }
     }
@@ -154,6 +160,14 @@ impl Suite {
         }
         body(&rig);
     }
+}
+
+fn judge(job: &Job) -> Result {
+    let output = job.output()?;
+    if output.code == Some(SKIPPED) {
+        return Err(Stop::Skipped(output.text.lines().last().unwrap_or_default().into()));
+    }
+    log::ensure_clean(&output.success()?)
 }
 
 fn playing() -> &'static Suite {

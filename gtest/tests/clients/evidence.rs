@@ -19,14 +19,18 @@ pub type Settings = Vec<(&'static str, OsString)>;
 pub enum Route {
     SharedMemory,
     Tcp,
+    /// The last two exist in the RDMA guest.
+    Rc,
+    Ud,
 }
 
 impl Route {
     pub const BOTH: [Self; 2] = [Self::SharedMemory, Self::Tcp];
+    pub const RDMA: [Self; 2] = [Self::Rc, Self::Ud];
 
     /// Shared memory needs no setting: the library must choose it.
     pub fn setting(self) -> Option<(&'static str, OsString)> {
-        (self == Self::Tcp).then(|| ("UCX_TLS", "tcp".into()))
+        (self != Self::SharedMemory).then(|| ("UCX_TLS", self.to_string().into()))
     }
 
     fn includes(self, lane: &str) -> bool {
@@ -34,6 +38,8 @@ impl Route {
         match self {
             Self::SharedMemory => ["posix", "sysv", "cma"].contains(&transport),
             Self::Tcp => transport == "tcp",
+            Self::Rc => transport == "rc_verbs",
+            Self::Ud => transport == "ud_verbs",
         }
     }
 }
@@ -43,6 +49,8 @@ impl fmt::Display for Route {
         f.write_str(match self {
             Self::SharedMemory => "shm",
             Self::Tcp => "tcp",
+            Self::Rc => "rc",
+            Self::Ud => "ud",
         })
     }
 }
@@ -73,7 +81,12 @@ pub fn ensure_loaded(tree: &Tree, output: &Output) -> Result {
 
 /// rucx says that it sent at least this many bytes by `route`.
 pub fn ensure_carried(tree: &Tree, output: &Output, route: Route, at_least: u64) -> Result {
-    let lanes = log::bytes_sent(&output.text);
+    let mut lanes = log::bytes_sent(&output.text);
+    // A put or a get is no message, and a message's bytes may have gone as a transfer.
+    for (lane, bytes) in log::bytes_transferred(&output.text) {
+        let sent = lanes.entry(lane).or_default();
+        *sent = bytes.max(*sent);
+    }
     let sent: u64 = lanes.iter().filter(|(lane, _)| route.includes(lane)).map(|(_, n)| n).sum();
     ensure!(
         sent >= at_least || !tree.is_rucx(),

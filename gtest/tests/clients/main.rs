@@ -7,6 +7,7 @@ mod mpi4py;
 mod mpi_cases;
 mod mpich_suite;
 mod nixl;
+mod rdma;
 mod shmem;
 mod unmapping;
 
@@ -32,6 +33,7 @@ fn main() {
         mpi_cases::trials(),
         benchmarks::trials(),
         shmem::trials(),
+        rdma::trials(),
         nixl::trials(),
         mpi4py::trials(),
         mpich_suite::trials(),

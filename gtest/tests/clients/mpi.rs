@@ -145,6 +145,9 @@ impl Launch {
         } else {
             Job::new(launcher)
         };
+        if Route::RDMA.contains(&self.route) {
+            job = job.in_guest();
+        }
         if self.mpi.is_open_mpi() {
             job = job.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gtest::{CProgram, Output, Result, Tree, Trial, ensure, log, long_test, test};
+use gtest::{CProgram, Output, Result, Tree, Trial, ensure, guest_test, log, long_test, test};
 
 use crate::evidence::{self, Route};
 use crate::mpi::{Launch, Mpi, launches};
@@ -49,7 +49,46 @@ pub fn trials() -> Vec<Trial> {
     let ring_of = |mpi| Launch::new(mpi, 3, Route::Tcp).set("UCX_TLS", "tcp,self");
     trials.push(trial("named_ring", ring_of(Mpi::Mpich4), named_ring));
     trials.push(trial("wildcard_ring", ring_of(Mpi::Mpich5), wildcard_ring));
+    trials.extend(trials_in_guest());
     trials
+}
+
+fn trials_in_guest() -> Vec<Trial> {
+    let trial = |name: &str, short, launch: Launch, body: fn(&Tree, Launch) -> Result| {
+        guest_test(format!("mpi::{name}::{launch}"), short, move || {
+            body(&Tree::under_test()?, launch)
+        })
+    };
+    let mut trials = Vec::new();
+    for route in Route::RDMA {
+        trials.push(trial(
+            "named_ring",
+            route == Route::Rc,
+            Launch::new(Mpi::OpenMpi5, 2, route),
+            named_ring,
+        ));
+        for (mpi, ranks) in [(Mpi::OpenMpi4, 2), (Mpi::OpenMpi5, 3), (Mpi::Mpich5, 2)] {
+            trials.push(trial("two_sided", false, Launch::new(mpi, ranks, route), two_sided));
+            trials.push(trial("one_sided", false, Launch::new(mpi, ranks, route), one_sided));
+        }
+    }
+    let launch = Launch::new(Mpi::OpenMpi5, 2, Route::Rc);
+    trials.push(trial("btl_uct", false, launch.clone(), |tree, launch| {
+        btl_uct(
+            tree,
+            launch,
+            &["expected_messages", "unexpected_messages", "collectives", "atomics"],
+        )
+    }));
+    trials.push(trial("by_default", false, launch, by_default));
+    trials
+}
+
+/// Open MPI takes UCX unasked where it finds certain transports and devices, as it would here if the
+/// devices were Mellanox's. Only shared memory is left out, so that the library must choose RC.
+fn by_default(tree: &Tree, launch: Launch) -> Result {
+    let launch = launch.set("UCX_TLS", "^sm").set("OMPI_MCA_opal_common_ucx_tls", "rc_verbs");
+    named_ring(tree, launch)
 }
 
 fn trial(name: &str, launch: Launch, body: fn(&Tree, Launch) -> Result) -> Trial {
@@ -138,12 +177,16 @@ fn btl_uct_trials(launch: &Launch) -> Vec<Trial> {
 
 /// With no other BTL but `self`, ranks can only reach each other through the UCT API.
 fn btl_uct(tree: &Tree, launch: Launch, cases: &[&str]) -> Result {
-    let transport = if launch.route == Route::Tcp { "tcp" } else { "posix" };
+    let (domain, transport) = match launch.route {
+        Route::SharedMemory => ("posix", "posix"),
+        Route::Tcp => ("tcp", "tcp"),
+        Route::Rc | Route::Ud => ("rxe0", "rc_verbs,ud_verbs"),
+    };
     let mut launch = launch
         .set("OMPI_MCA_pml", "ob1")
         .set("OMPI_MCA_osc", "rdma")
         .set("OMPI_MCA_btl", "uct,self")
-        .set("OMPI_MCA_btl_uct_memory_domains", transport)
+        .set("OMPI_MCA_btl_uct_memory_domains", domain)
         .set("OMPI_MCA_btl_uct_transports", transport);
     if !tree.is_rucx() {
         // The BTL packs up to `am.max_zcopy` bytes into a buffered send, which UCX's TCP segments

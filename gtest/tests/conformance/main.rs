@@ -19,9 +19,19 @@ static SUITE: Suite = Suite {
     ..Suite::USUAL
 };
 
+/// What `make test` has time for in the RDMA guest.
+const SHORT: &[&str] = &[
+    "filling_up_and_recovering",
+    "each_arrival_wakes_a_sleeper",
+    "a_fence_orders_transfers",
+    "atomics_do_what_the_cpu_would",
+    "what_is_flushed_survives_the_senders_exit",
+];
+
 fn main() {
     SUITE.play_any_role();
-    gtest::run(
-        loader::trials().into_iter().chain(SUITE.trials()).chain(doubles::trials(&SUITE)).collect(),
-    )
+    let on_host = [loader::trials(), SUITE.trials(), doubles::trials(&SUITE)];
+    let in_guest =
+        ["rc_verbs/rxe0:1", "ud_verbs/rxe0:1"].map(|one| SUITE.trials_in_guest(one, SHORT));
+    gtest::run(on_host.into_iter().chain(in_guest).flatten().collect())
 }

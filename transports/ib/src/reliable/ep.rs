@@ -144,6 +144,16 @@ impl<Q: ReliableQueues> uct::transport::Ep for Ep<Q> {
         self.hub.with(|hub| hub.pair(self.key, own, &PairAddress::parse(address)?))
     }
 
+    fn pair_with(&self, iface_address: &[u8], address: &[u8]) -> Result<()> {
+        let Some(own) = &self.own else { bail!(UNSUPPORTED, "this endpoint needs no pairing") };
+        self.hub.with(|hub| {
+            let (iface, peer) =
+                (hub.address.parse_peer(iface_address)?, PairAddress::parse(address)?);
+            hub.redirect(self.key, &iface)?;
+            hub.pair(self.key, &PairAddress { token: iface.token_with(&iface), ..**own }, &peer)
+        })
+    }
+
     fn check(&self) -> Result<()> {
         self.hub.with(|hub| hub.check(self.key))
     }

@@ -8,15 +8,14 @@ use ucs::{Error, Key, Result, bail, error};
 use super::{Hub, Notice};
 use crate::reliable::channel::{Channel, Phase};
 use crate::reliable::lane::Lane;
-use crate::seam::{Device, Pairing, ReliableQueues, Retries, Sender};
+use crate::seam::{Device, Pairing, Path, ReliableQueues, Retries, Sender};
 use crate::wire::{Address, PairAddress, Request};
 
 /// How long transfers get to complete after the peer's goodbye, which may have overtaken them.
 const GRACE: Duration = Duration::from_millis(200);
 
 impl<Q: ReliableQueues> Hub<Q> {
-    /// Returns the channel, and its address if it needs pairing.
-    pub fn connect(&mut self, peer: &Address, cookie: u64) -> Result<(Key, Option<PairAddress>)> {
+    fn path_to(&self, peer: &Address) -> Result<Path> {
         let path = self.fabric.path_to(&peer.place)?;
         let (ours, theirs) = (self.address.max_message, peer.max_message);
         if ours != theirs {
@@ -24,6 +23,12 @@ impl<Q: ReliableQueues> Hub<Q> {
                 error!(UNREACHABLE, "the peer's buffers have {theirs} bytes, and ours {ours}");
             return Err(error.with_remedy("give all processes the same UCX_IB_SEG_SIZE"));
         }
+        Ok(path)
+    }
+
+    /// Returns the channel, and its address if it needs pairing.
+    pub fn connect(&mut self, peer: &Address, cookie: u64) -> Result<(Key, Option<PairAddress>)> {
+        let path = self.path_to(peer)?;
         let route = self.queues.route(&path, peer.target)?;
         if Q::SHARED {
             return Ok((
@@ -41,6 +46,20 @@ impl<Q: ReliableQueues> Hub<Q> {
         let key = self.channels.insert(Channel::new(route, phase, cookie, peer.window));
         self.assign(key, Lane::new(sender, self.plan.send_depth, false));
         Ok((key, Some(own)))
+    }
+
+    /// Points a channel that is not paired yet at another iface. [`Self::pair`] refuses any other.
+    pub fn redirect(&mut self, key: Key, peer: &Address) -> Result<()> {
+        let path = self.path_to(peer)?;
+        let route = self.queues.route(&path, peer.target)?;
+        if let Some(channel) = self.channels.get_mut(key)
+            && matches!(channel.phase, Phase::Unpaired(_))
+        {
+            let phase = Phase::Unpaired(Box::new(path));
+            let fresh = Channel::new(route, phase, channel.cookie, peer.window);
+            *channel = Channel { lane: channel.lane.take(), ..fresh };
+        }
+        Ok(())
     }
 
     pub fn pair(&mut self, key: Key, own: &PairAddress, peer: &PairAddress) -> Result<()> {
