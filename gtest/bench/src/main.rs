@@ -23,7 +23,8 @@ use crate::rows::Row;
 /// Compares rucx with UCX. A missed target is reported, and is not an error.
 #[derive(Parser)]
 struct Options {
-    /// Runs only the rows whose names hold all of these words, such as `shm tag_lat`
+    /// Runs only the rows whose names hold all of these words, such as `shm tag_lat`. Those in
+    /// the RDMA guest run only with the word `emulated`
     words: Vec<String>,
     /// How many times each figure is taken
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]

@@ -29,15 +29,24 @@ pub enum Route {
     Tcp,
     /// Whatever the library opens by itself.
     Any,
+    /// These two are on Soft-RoCE, in the RDMA guest.
+    Rc,
+    Ud,
 }
 
 impl Route {
+    pub fn is_emulated(self) -> bool {
+        matches!(self, Self::Rc | Self::Ud)
+    }
+
     /// The value of `UCX_TLS`.
     pub fn transports(self) -> &'static str {
         match self {
             Self::SharedMemory => "sm,self",
             Self::Tcp => "tcp,self",
             Self::Any => "all",
+            Self::Rc => "rc",
+            Self::Ud => "ud",
         }
     }
 }
@@ -48,6 +57,8 @@ impl fmt::Display for Route {
             Self::SharedMemory => "shm",
             Self::Tcp => "tcp",
             Self::Any => "all",
+            Self::Rc => "emulated rc",
+            Self::Ud => "emulated ud",
         })
     }
 }

@@ -10,6 +10,7 @@ use crate::probe::{Library, Sample, Series, Workload};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const SECONDS_PER_POINT: &str = "--seconds=0.035";
+const SECONDS_PER_EMULATED_POINT: &str = "--seconds=1";
 const COUNTED_MESSAGES: usize = 10_000;
 
 /// The two libraries, and the benchmark that runs on both.
@@ -57,7 +58,14 @@ impl Rig {
             (Workload::NetPipe(mpi), _) => return netpipe::sample(mpi, series, tree, sizes),
             (Workload::Instructions, Some(tree)) => return self.count_instructions(series, tree),
             (Workload::C(test), Some(tree)) => {
-                let job = Job::new(&self.program).args(options).args([SECONDS_PER_POINT, test]);
+                let job = Job::new(&self.program).args(options);
+                let job = if series.route.is_emulated() {
+                    job.args([SECONDS_PER_EMULATED_POINT, test])
+                        .in_guest()
+                        .env("UCX_NET_DEVICES", "rxe0:1")
+                } else {
+                    job.args([SECONDS_PER_POINT, test])
+                };
                 run_on(tree, job.args(texts), series)?.text
             }
             (Workload::Rust(test), _) => {

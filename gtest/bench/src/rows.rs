@@ -81,7 +81,9 @@ impl Row {
 
     pub fn matches(&self, words: &[String]) -> bool {
         let mut wanted = words.iter().flat_map(|words| words.split_whitespace());
-        wanted.all(|word| self.name.split(' ').any(|part| part.eq_ignore_ascii_case(word)))
+        let asks_for_guest = wanted.clone().any(|word| word.eq_ignore_ascii_case("emulated"));
+        (asks_for_guest || !self.subject.series.route.is_emulated())
+            && wanted.all(|word| self.name.split(' ').any(|part| part.eq_ignore_ascii_case(word)))
     }
 }
 
@@ -182,6 +184,18 @@ fn user_namespaces() -> Vec<Row> {
     vec![row(Mpi::OpenMpi), row(Mpi::Mpich)]
 }
 
+/// The guest's CPU and devices are software, so these compare only the work that each library does.
+fn emulated() -> Vec<Row> {
+    let row = |route, test, size| {
+        let series = Series::new(route, C(test));
+        let target = if series.more_is_better() { AtLeast(1.0) } else { AtMost(1.0) };
+        Row::against_ucx(series, size, target)
+    };
+    let tests = [("tag_lat", 8), ("tag_lat", 4 * KIB), ("tag_rate", 8), ("tag_bw", MIB)];
+    let over = |route| tests.map(|(test, size)| row(route, test, size));
+    [Route::Rc, Route::Ud].into_iter().flat_map(over).collect()
+}
+
 /// From 1 byte to `last`, in steps of four.
 fn sizes(last: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(1), |size| Some(size * 4)).take_while(move |size| *size <= last)
@@ -256,7 +270,7 @@ fn netpipe(route: Route) -> Vec<Row> {
 
 pub fn all() -> Vec<Row> {
     let by_route = [operations, protocols, netpipe].map(|rows| [SharedMemory, Tcp].map(rows));
-    let lines = [shared_memory(), sockets(), scale(), rust_api(), user_namespaces()];
+    let lines = [shared_memory(), sockets(), scale(), rust_api(), user_namespaces(), emulated()];
     lines.into_iter().chain(by_route.into_iter().flatten()).flatten().collect()
 }
 
@@ -270,6 +284,14 @@ mod tests {
         let names: Vec<_> =
             all().into_iter().filter(|r| r.matches(&words)).map(|r| r.name).collect();
         assert_eq!(names, ["sweep tcp am_bw 1MiB"]);
+    }
+
+    #[test]
+    fn the_guest_starts_only_for_those_who_ask() {
+        let has_emulated = |words: &[String]| {
+            all().iter().any(|row| row.matches(words) && row.name.starts_with("emulated"))
+        };
+        assert!(has_emulated(&["Emulated".into()]) && !has_emulated(&["tag_lat".into()]));
     }
 
     #[test]
