@@ -28,6 +28,7 @@ const ON_ALL_DOUBLES: Transport = ("doubles", "all", &[Double::Xpmem, Double::Kn
 /// The programs that `make test` has time for on doubles.
 const QUICK_ON_DOUBLES: [&str; 4] = ["ucp_tag", "ucp_rma", "ucp_atomics", "ucp_wakeup"];
 
+const IN_GUEST: [Transport; 2] = [("rc", "rc", &[]), ("ud", "ud", &[])];
 /// What `make test` has time for in the RDMA guest.
 const SHORT_IN_GUEST: &[&str] = &[
     "uct_memory::each_advertised_put_and_get_moves_its_bytes",
@@ -159,7 +160,7 @@ fn trials(source: &Path) -> Vec<Trial> {
             Err(stop) => trials.push(test(format!("{program}::build::old_abi"), || Err(stop))),
         }
     }
-    let rdma = if is_ucp { &[Some(("rc", "rc")), Some(("ud", "ud"))][..] } else { &[None] };
+    let rdma = if is_ucp { IN_GUEST.map(Some).to_vec() } else { vec![None] };
     let is_first = |case: &&Case| case.transport == transports[0];
     for case in current.iter().filter(is_first).filter(|_| is_ucp || program.starts_with("uct_")) {
         let short = SHORT_IN_GUEST.contains(&&*format!("{program}::{}", case.name));
