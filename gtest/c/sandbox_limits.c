@@ -211,6 +211,14 @@ static bool agree(bool is_well, ucp_worker_h worker)
     return both;
 }
 
+/* TCP says so, and keeps a connection waiting until it can accept it. The log is being captured. */
+static bool waits_for_a_descriptor(void)
+{
+    char log[16 * KIB] = "";
+    CHECK(pread(STDOUT_FILENO, log, sizeof(log) - 1, 0) >= 0);
+    return strstr(log, "cannot accept") != NULL;
+}
+
 /* Returns false if it failed here. A failure of the other rank only cuts it short. */
 static bool try_to_talk(ucp_worker_h worker)
 {
@@ -228,7 +236,13 @@ static bool try_to_talk(ucp_worker_h worker)
     /* The short one finds out whether there is a way. */
     for (size_t part = 8; part <= size; part += size - 8) {
         struct message send = send_start(ep, 1, part, rank);
-        POLL_UNTIL(ucp_worker_progress(worker), part > 8 || !is_pending(send.request));
+        while (part == 8 && !agree(!is_pending(send.request), worker)) {
+            ucp_worker_progress(worker);
+            is_well = !waits_for_a_descriptor();
+            if (!agree(is_well, worker)) {
+                return is_well;
+            }
+        }
         is_well = part > 8 || finish(send.request) == UCS_OK;
         if (!agree(is_well, worker)) {
             return is_well;
