@@ -147,6 +147,25 @@ CASE(an_unknown_device_is_refused_with_the_choices)
     check_refusal("UCX_NET_DEVICES", "nic9", "lo");
 }
 
+CASE(an_unreachable_peer_is_explained_by_what_could_not_be_opened)
+{
+    only_on_rucx();
+    setenv("UCX_TCP_PORT_RANGE", "40000", true);
+    setenv("UCX_TLS", "tcp", true);
+    there = node_open(TAG);
+    setenv("UCX_TLS", "posix,tcp", true);
+    check_expect_log("going on without tcp/lo");
+    here = node_open(TAG);
+    void *address = node_address(there, NULL);
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
+    ucp_ep_h ep;
+    capture_start();
+    CHECK_STATUS(ucp_ep_create(here->worker, &params, &ep), UCS_ERR_UNREACHABLE);
+    CHECK_CONTAINS(capture_end(), "UCX_TCP_PORT_RANGE");
+    free(address);
+    pair_close();
+}
+
 CASE(a_malformed_value_is_refused_with_the_choices)
 {
     check_refusal("UCX_RNDV_THRESH", "plenty", "auto");

@@ -137,7 +137,7 @@ fn no_proc() -> Result {
     report.expect("limits", "seccomp", &[("value", "unknown")])
 }
 
-/// A copy of the tools, with only these plugins.
+/// A copy of `ucx_info`, with only these plugins.
 fn tree_with(name: &str, plugins: &[&str]) -> Result<PathBuf> {
     let (tree, folder) = (Tree::under_test()?, format!("doctor/{name}"));
     fs::remove_dir_all(work_dir(&folder)?)?;
@@ -146,7 +146,7 @@ fn tree_with(name: &str, plugins: &[&str]) -> Result<PathBuf> {
     fs::create_dir_all(copy.join("lib/ucx"))?;
     fs::write(copy.join("lib/librucx.so.0"), "")?;
     let plugins = plugins.iter().map(|plugin| format!("lib/ucx/libuct_{plugin}.so"));
-    for file in plugins.chain(["bin/ucx_info".into(), "bin/ucx_perftest".into()]) {
+    for file in plugins.chain(["bin/ucx_info".into()]) {
         let (from, to) = (tree.prefix().join(&file), copy.join(&file));
         fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))?;
     }
@@ -163,12 +163,7 @@ fn a_missing_plugin() -> Result {
     holds(&script(&tree, "UCX_TLS=tcp ucx_info -p -u t")?, &["names 'tcp'", "so is missing"])?;
     let quiet = script(&tree, "UCX_TLS=sm ucx_info -p -u t")?.success()?;
     ensure!(!quiet.text.contains("WARN"), "{quiet}");
-    let pair = format!(
-        "exec 3< <(UCX_LOG_LEVEL=error exec stdbuf -oL ucx_perftest 2>&1); read -r _ <&3
-        UCX_TLS=tcp '{}' 127.0.0.1 -t tag_lat; cat <&3",
-        Tree::under_test()?.tool("ucx_perftest").display()
-    );
-    holds(&script(&tree, &pair)?, &["no transport reaches", "libuct_tcp.so is missing"])
+    Ok(())
 }
 
 /// The plugin is a stand-in that needs a version of libibverbs which no host has.
