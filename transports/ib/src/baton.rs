@@ -79,6 +79,24 @@ impl<T> Owner<T> {
         baton.is_busy.store(false, Release);
         result
     }
+
+    /// As [`Self::with`], but gives up instead of waiting, so that it makes no call of its own.
+    #[inline(always)]
+    pub fn try_with<R>(&self, borrower: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let baton = &*self.0;
+        if baton.is_busy.load(Relaxed) {
+            return None;
+        }
+        baton.is_busy.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        let result = match baton.is_wanted.load(Acquire) {
+            true => None,
+            // SAFETY: as in `with`.
+            false => Some(borrower(unsafe { &mut *baton.state.get() })),
+        };
+        baton.is_busy.store(false, Release);
+        result
+    }
 }
 
 impl<T> Clone for Owner<T> {

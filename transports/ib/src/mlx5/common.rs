@@ -1,16 +1,18 @@
 //! What the three transports share: completion queues, and waking for them.
 #![allow(unsafe_code)]
 
+use std::collections::hash_map::Entry;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ucs::Result;
+use ucs::{IntMap, Result};
 
-use super::objects::{Maker, completion_queue};
+use super::objects::{Maker, address_vector, completion_queue};
 use super::ring::CompletionQueue;
-use crate::seam::{Bell, Plan};
+use super::ring::segment::AddressVector;
+use crate::seam::{Bell, Gid, Path, Plan};
 use crate::verbs::Context;
 use crate::verbs::objects::{Channel, Cq, Srq};
 use crate::verbs::qp::Attachments;
@@ -47,6 +49,8 @@ pub struct Common {
     pub receives: CompletionQueue,
     pub maker: Maker,
     bell: Option<Arc<CountingBell>>,
+    /// By the LID and GID of each peer's port. On RoCE, making one takes system calls.
+    vectors: IntMap<(u16, Gid), AddressVector>,
 }
 
 impl Common {
@@ -67,11 +71,23 @@ impl Common {
         let (sends, receives) = unsafe {
             (completion_queue(&attachments.sends)?, completion_queue(&attachments.receives)?)
         };
-        Ok(Self { sends, receives, maker: Maker::new(attachments, plan.blue_flame), bell })
+        Ok(Self {
+            sends,
+            receives,
+            maker: Maker::new(attachments, plan.blue_flame),
+            bell,
+            vectors: IntMap::default(),
+        })
     }
 
-    pub fn context(&self) -> &Arc<Context> {
-        &self.maker.attachments.context
+    /// The way to a port, which names no queue yet.
+    pub fn address_vector(&mut self, path: &Path) -> Result<AddressVector> {
+        Ok(*match self.vectors.entry((path.peer.lid, path.peer.gid)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(address_vector(&self.maker.attachments.context, path)?)
+            }
+        })
     }
 
     pub fn bell(&self) -> Option<Arc<dyn Bell>> {

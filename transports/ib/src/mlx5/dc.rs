@@ -1,14 +1,12 @@
 //! The queues of `dc_mlx5`: one target, and initiators that name a peer's target in each entry.
 
-use std::sync::Arc;
-
 use ucs::{Result, Status, error};
 
-use super::objects::{DirectQp, Kind, Maker, address_vector};
+use super::common::Common;
+use super::objects::{DirectQp, Kind, Maker};
 use super::reliable::{Reliable, Service};
 use super::ring::segment::{AddressVector, Segment};
 use crate::seam::{Path, Plan, Target};
-use crate::verbs::Context;
 use crate::verbs::objects::{address_of, mtu_code};
 use crate::verbs::qp::{Qp, in_state};
 use crate::verbs::sys::*;
@@ -73,7 +71,7 @@ impl Service for Dynamic {
         qp.start_sending(0, &plan.retries)
     }
 
-    fn route(context: &Arc<Context>, plan: &Plan, path: &Path, to: Target) -> Result<Self::Route> {
+    fn route(common: &mut Common, plan: &Plan, path: &Path, to: Target) -> Result<Self::Route> {
         let (ours, theirs) = (plan.loopback.mtu, path.peer.mtu);
         if ours != theirs {
             let lower = ours.min(theirs);
@@ -83,7 +81,7 @@ impl Service for Dynamic {
             )
             .with_remedy(format!("set UCX_IB_PATH_MTU={lower} in all processes")));
         }
-        Ok(address_vector(context, path)?.to_target(to))
+        Ok(common.address_vector(path)?.to_target(to))
     }
 
     #[inline(always)]

@@ -1,14 +1,12 @@
 //! The queues of `rc_mlx5`: a queue pair for each peer.
 
-use std::sync::Arc;
-
 use ucs::Result;
 
+use super::common::Common;
 use super::objects::{Kind, Maker};
 use super::reliable::{Reliable, Service};
 use super::ring::segment::Segment;
 use crate::seam::{Path, Plan, Target};
-use crate::verbs::Context;
 use crate::verbs::qp::Qp;
 
 pub type RcQueues = Reliable<Connected>;
@@ -40,7 +38,7 @@ impl Service for Connected {
         qp.prepare_reliable(plan)
     }
 
-    fn route(_: &Arc<Context>, _: &Plan, _: &Path, _: Target) -> Result<()> {
+    fn route(_: &mut Common, _: &Plan, _: &Path, _: Target) -> Result<()> {
         Ok(())
     }
 

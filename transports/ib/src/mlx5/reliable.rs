@@ -40,7 +40,7 @@ pub trait Service: Send + Sized + 'static {
     /// Takes a new sender as far as it goes without a peer.
     fn prepare(qp: &Qp, plan: &Plan) -> Result<()>;
 
-    fn route(context: &Arc<Context>, plan: &Plan, path: &Path, to: Target) -> Result<Self::Route>;
+    fn route(common: &mut Common, plan: &Plan, path: &Path, to: Target) -> Result<Self::Route>;
 
     fn address(route: &Self::Route) -> &[Segment];
 }
@@ -136,7 +136,7 @@ impl<S: Service> ReliableQueues for Reliable<S> {
     }
 
     fn route(&mut self, path: &Path, target: Target) -> Result<S::Route> {
-        S::route(self.common.context(), &self.plan, path, target)
+        S::route(&mut self.common, &self.plan, path, target)
     }
 
     fn open_sender(&mut self) -> Result<Sender<S>> {
@@ -172,6 +172,8 @@ pub struct Sender<S> {
 
 impl<S: Service> seam::Sender for Sender<S> {
     type Route = S::Route;
+
+    const TINY: Option<usize> = SendQueue::short_room(S::ADDRESS_SEGMENTS);
 
     #[inline(always)]
     fn number(&self) -> u32 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ucs::Result;
 
 use super::common::{Common, OVERHEAD};
-use super::objects::{DirectQp, Kind, address_vector};
+use super::objects::{DirectQp, Kind};
 use super::ring::segment::{self, AddressVector, Control, Opcode};
 use super::ring::{CyclicQueue, ReceiveQueue, SendQueue};
 use crate::seam::{
@@ -93,7 +93,7 @@ impl DatagramQueues for UdQueues {
     }
 
     fn route(&mut self, path: &Path, target: Target) -> Result<AddressVector> {
-        Ok(address_vector(self.common.context(), path)?.to_datagrams(target))
+        Ok(self.common.address_vector(path)?.to_datagrams(target))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use uct::{Atomic, AtomicOps, Loan, Sent, Width};
 
 use super::hub::Hub;
 use crate::baton::Owner;
-use crate::seam::{Data, ReliableQueues, Remote, Span, Work};
+use crate::seam::{Data, ReliableQueues, Remote, Sender, Span, Work};
 use crate::wire::{PairAddress, RemoteKey};
 use crate::{buffers, domain, linger};
 
@@ -23,10 +23,22 @@ impl<Q: ReliableQueues> Ep<Q> {
         Self { inline: hub.with(|hub| hub.inline), hub, key, own: own.map(Box::new) }
     }
 
+    #[inline(always)]
+    fn send_through_gate(&self, id: u8, header: u64, payload: &[u8]) -> bool {
+        !Q::SHARED
+            && self.hub.try_with(
+                #[inline(always)]
+                |hub| hub.send_through_gate(self.key, id, header, payload),
+            ) == Some(true)
+    }
+
     #[inline(never)]
     fn send_short_slowly(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
         match size_of::<u64>() + payload.len() {
             length if length <= self.inline => {
+                if self.send_through_gate(id, header, payload) {
+                    return Sent::Done;
+                }
                 self.hub.with(|hub| hub.send_short(self.key, id, header, payload))
             }
             length => uct::transport::Ep::send_packed(self, id, length, |room| {
@@ -65,10 +77,8 @@ fn ends<Q: ReliableQueues>(
 impl<Q: ReliableQueues> uct::transport::Ep for Ep<Q> {
     #[inline(always)]
     fn send_short(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
-        if !Q::SHARED
-            && size_of::<u64>() + payload.len() <= self.inline
-            && self.hub.with(|hub| hub.send_through_gate(self.key, id, header, payload))
-        {
+        let is_tiny = Q::Sender::TINY.is_some_and(|limit| payload.len() <= limit);
+        if is_tiny && self.send_through_gate(id, header, payload) {
             return Sent::Done;
         }
         self.send_short_slowly(id, header, payload)

@@ -77,7 +77,13 @@ impl<Q: ReliableQueues> Iface<Q> {
     /// Hands a batch of messages to `take`. Returns how many arrivals there were.
     #[inline(always)]
     fn receive(&self, take: impl Fn(u8, &[u8])) -> u32 {
-        let (mut count, mut next) = (0, self.hub.with(Hub::next_arrival));
+        let (mut count, mut next) = (
+            0,
+            self.hub.with(
+                #[inline(always)]
+                |hub| hub.next_arrival(),
+            ),
+        );
         while let Some(arrival) = next {
             let span = self.receive.span(arrival.slot);
             // SAFETY: the buffer is ours until it is recycled.
@@ -87,11 +93,14 @@ impl<Q: ReliableQueues> Iface<Q> {
                 _ => self.hub.with(|hub| hub.obey(arrival, bytes)),
             }
             count += 1;
-            next = self.hub.with(|hub| {
-                // SAFETY: the bytes are not used again.
-                unsafe { hub.queues.recycle(arrival.slot) };
-                if count < ARRIVALS_AT_ONCE { hub.next_arrival() } else { None }
-            });
+            next = self.hub.with(
+                #[inline(always)]
+                |hub| {
+                    // SAFETY: the bytes are not used again.
+                    unsafe { hub.queues.recycle(arrival.slot) };
+                    if count < ARRIVALS_AT_ONCE { hub.next_arrival() } else { None }
+                },
+            );
         }
         count
     }

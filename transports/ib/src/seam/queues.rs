@@ -204,6 +204,10 @@ pub struct Pairing {
 pub trait Sender: Send + 'static {
     type Route;
 
+    /// A payload up to this size always fits inline, and takes a way short enough to be compiled
+    /// by itself.
+    const TINY: Option<usize> = None;
+
     /// What its completions, and the arrivals from its peer, call it.
     fn number(&self) -> u32;
 

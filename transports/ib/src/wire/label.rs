@@ -49,6 +49,11 @@ impl Request {
         [&self.channel.to_le_bytes(), &self.address.emit()[..]].concat()
     }
 
+    /// Changes the channel in bytes that `emit` has made.
+    pub fn set_channel(bytes: &mut [u8], channel: u64) {
+        bytes[..size_of::<u64>()].copy_from_slice(&channel.to_le_bytes());
+    }
+
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (channel, address) = bytes.split_first_chunk()?;
         Some(Self { channel: u64::from_le_bytes(*channel), address: Address::parse(address).ok()? })

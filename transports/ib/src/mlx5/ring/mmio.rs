@@ -72,24 +72,27 @@ impl Register {
     /// # Safety
     /// Each block can be read, and together they are within [`Self::capacity`].
     #[inline(always)]
-    pub(super) unsafe fn write(&self, blocks: impl Iterator<Item = *mut u8>) {
-        self.use_buffer(|buffer| {
-            for (index, block) in blocks.enumerate() {
-                // SAFETY: by the caller's promise.
-                unsafe { write_block(block, buffer.add(index * BLOCK)) };
-            }
-        });
+    pub(super) unsafe fn write(&self, blocks: usize, block: impl Fn(usize) -> *mut u8) {
+        self.use_buffer(
+            #[inline(always)]
+            |buffer| {
+                for index in 0..blocks {
+                    // SAFETY: by the caller's promise.
+                    unsafe { write_block(block(index), buffer.add(index * BLOCK)) };
+                }
+            },
+        );
     }
 
     #[inline(always)]
     fn use_buffer(&self, store: impl FnOnce(*mut u8)) {
-        let buffer = self.next_buffer.load(Relaxed);
+        let (buffer, size) = (self.next_buffer.load(Relaxed), self.buffer_size);
         // The doorbell record goes first. Afterwards nothing may linger in this core, since the
         // next post may come from another, or never.
         drain_stores();
         store(buffer);
         drain_stores();
-        self.next_buffer.store(buffer.map_addr(|address| address ^ self.buffer_size), Relaxed);
+        self.next_buffer.store(buffer.map_addr(|address| address ^ size), Relaxed);
     }
 }
 

@@ -49,16 +49,26 @@ impl SendQueue {
     }
 
     /// The inline bytes that fit an entry of `size` bytes, after its first segment and `others`.
-    pub fn inline_room(size: usize, others: usize) -> usize {
+    pub const fn inline_room(size: usize, others: usize) -> usize {
         size.saturating_sub((1 + others) * SEGMENT + INLINE_HEADER)
+    }
+
+    /// The payload that a short message of one block can have, with an address of so many segments.
+    pub const fn short_room(address: usize) -> Option<usize> {
+        Self::inline_room(BLOCK, address).checked_sub(size_of::<u64>())
     }
 
     /// Starts an entry, to `address` unless the queue has one peer.
     #[inline(always)]
     pub fn entry(&mut self, address: &[Segment]) -> Entry<'_> {
-        let start = (usize::from(self.head) * BLOCK) & self.mask;
-        let entry =
-            Entry { first: self.blocks.wrapping_add(start), start, length: SEGMENT, queue: self };
+        let (index, start) = (self.head, (usize::from(self.head) * BLOCK) & self.mask);
+        let entry = Entry {
+            first: self.blocks.wrapping_add(start),
+            index,
+            start,
+            length: SEGMENT,
+            queue: self,
+        };
         address.iter().fold(entry, |entry, &segment| entry.push(segment))
     }
 
@@ -70,8 +80,7 @@ impl SendQueue {
         header: u64,
         payload: &[u8],
     ) {
-        let in_one_block = Self::inline_room(BLOCK, address.len()).checked_sub(size_of::<u64>());
-        if in_one_block.is_some_and(|room| payload.len() <= room) {
+        if Self::short_room(address.len()).is_some_and(|room| payload.len() <= room) {
             self.entry(address).inline(&header.to_ne_bytes(), payload).post(control);
         } else {
             self.send_longer(address, control, header, payload);
@@ -113,16 +122,16 @@ impl SendQueue {
     #[inline(always)]
     pub fn ring(&mut self) {
         if let Some(first_word) = self.staged.take() {
-            self.record_head();
+            self.record(self.head);
             self.register.ring(first_word);
         }
     }
 
     #[inline(always)]
-    fn record_head(&self) {
+    fn record(&self, head: u16) {
         mmio::order_stores();
         // SAFETY: by the terms of `new`.
-        unsafe { self.record.write_volatile(u32::from(self.head).to_be()) };
+        unsafe { self.record.write_volatile(u32::from(head).to_be()) };
     }
 }
 
@@ -131,9 +140,10 @@ impl SendQueue {
 pub struct Entry<'a> {
     queue: &'a mut SendQueue,
     first: *mut u8,
-    /// Of the first block, in the ring.
+    /// Of the first block: in the queue's count, and in the ring's bytes.
+    index: u16,
     start: usize,
-    /// In bytes, of whole segments.
+    /// In bytes. Only inline ones, which come last, can end inside a segment.
     length: usize,
 }
 
@@ -161,8 +171,7 @@ impl Entry<'_> {
         let header = segment::inline_header(first.len() + second.len());
         // SAFETY: as in `push`.
         unsafe { self.at(self.length).cast::<[u8; INLINE_HEADER]>().write(header) };
-        let end = self.copy(self.copy(self.length + INLINE_HEADER, first), second);
-        self.length = (end + SEGMENT - 1) & !(SEGMENT - 1);
+        self.length = self.copy(self.copy(self.length + INLINE_HEADER, first), second);
         self
     }
 
@@ -192,27 +201,33 @@ impl Entry<'_> {
         if self.length <= BLOCK { 1 } else { self.length.div_ceil(BLOCK) }
     }
 
-    /// Returns the entry's first word.
+    /// Returns the entry's first word, and the queue's new head.
     #[inline(always)]
-    fn close(&mut self, control: Control) -> u64 {
-        let (head, segments) = (self.queue.head, (self.length / SEGMENT) as u32);
-        let control = control.encode(self.queue.number, head, segments);
-        // SAFETY: as in `push`.
-        unsafe { self.first.cast::<Segment>().write(control) };
-        self.queue.head = head.wrapping_add(self.block_count() as u16);
-        let [first_word, _]: [u64; 2] = transmute!(control);
-        first_word
+    fn close(&mut self, control: Control) -> (u64, u16) {
+        let segments = ((self.length - 1) / SEGMENT + 1) as u32;
+        let control: [u64; 2] = transmute!(control.encode(self.queue.number, self.index, segments));
+        // SAFETY: as in `push`, and a block is aligned.
+        unsafe { self.first.cast::<[u64; 2]>().write(control) };
+        let head = self.index.wrapping_add(self.block_count() as u16);
+        self.queue.head = head;
+        (control[0], head)
     }
 
     /// Hands the entry to the adapter. Nothing is staged before it.
     #[inline(always)]
     pub fn post(mut self, control: Control) {
         debug_assert!(self.queue.staged.is_none());
-        let (first_word, blocks) = (self.close(control), self.block_count());
-        self.queue.record_head();
+        let ((first_word, head), blocks) = (self.close(control), self.block_count());
+        self.queue.record(head);
         if blocks * BLOCK <= self.queue.register.capacity() {
             // SAFETY: the blocks are in the ring, and they fit.
-            unsafe { self.queue.register.write((0..blocks).map(|index| self.at(index * BLOCK))) };
+            unsafe {
+                self.queue.register.write(
+                    blocks,
+                    #[inline(always)]
+                    |index| self.at(index * BLOCK),
+                )
+            };
         } else {
             self.queue.register.ring(first_word);
         }
@@ -221,6 +236,6 @@ impl Entry<'_> {
     /// Leaves the entry for [`SendQueue::ring`].
     #[inline(always)]
     pub fn stage(mut self, control: Control) {
-        self.queue.staged = Some(self.close(control));
+        self.queue.staged = Some(self.close(control).0);
     }
 }

@@ -55,8 +55,9 @@ void oracle_vector(struct mlx5_wqe_datagram_seg *vector, uint64_t key, uint32_t 
     mlx5dv_set_dgram_seg(vector, is_ud ? 0 : key, queue, 1, path.stat_rate_sl, path.fl_mlid,
                          be16toh(path.rlid), path.rmac, path.tclass, path.hop_limit,
                          be32toh(path.grh_gid_fl), path.rgid);
-    if (is_ud)
+    if (is_ud) {
         vector->av.key.qkey.qkey = htobe32(key);
+    }
 }
 
 struct completion {
@@ -123,7 +124,8 @@ uint16_t oracle_link(const struct mlx5_wqe_srq_next_seg *entry)
 uint64_t oracle_buffer(const struct mlx5_wqe_data_seg *list, size_t room, uint32_t length,
                        uint32_t key)
 {
-    bool is_ended = room == 1 || (be32toh(list[1].lkey) == MLX5_INVALID_LKEY && !list[1].byte_count);
+    bool is_ended =
+        room == 1 || (be32toh(list[1].lkey) == MLX5_INVALID_LKEY && !list[1].byte_count);
     bool fits = be32toh(list->byte_count) == length && be32toh(list->lkey) == key;
     return is_ended && fits ? be64toh(list->addr) : 0;
 }

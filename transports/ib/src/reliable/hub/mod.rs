@@ -19,7 +19,7 @@ use crate::buffers::{Buffers, Shape};
 use crate::fabric::Fabric;
 use crate::seam::{Arrival, Device, Plan, ReliableQueues, Target};
 use crate::site::Site;
-use crate::wire::{Address, Family};
+use crate::wire::{Address, Family, Request};
 
 /// Each post counts against half of them. The rest are for the posts that a failure adds.
 const SEND_COMPLETIONS: u32 = 8192;
@@ -51,6 +51,8 @@ pub(super) struct Hub<Q: ReliableQueues> {
     /// The most that a post carries in itself.
     pub inline: usize,
     pub address: Address,
+    /// The body of an ask or a grant, kept so that neither allocates.
+    request: Vec<u8>,
     pub fabric: Fabric,
     pub plan: Plan,
     pub close_timeout: Duration,
@@ -99,6 +101,7 @@ impl<Q: ReliableQueues> Hub<Q> {
             has_eased: false,
             inline: queues.max_inline(),
             address,
+            request: Request { channel: 0, address }.emit(),
             fabric: fabric.clone(),
             plan,
             close_timeout: settings.close_timeout,

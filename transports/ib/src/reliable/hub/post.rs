@@ -16,8 +16,9 @@ impl<Q: ReliableQueues> Hub<Q> {
     #[inline(always)]
     pub fn send_through_gate(&mut self, key: Key, id: u8, header: u64, payload: &[u8]) -> bool {
         let Some(channel) = self.channels.get_mut(key) else { return false };
-        let Some(lane) = channel.lane.as_mut().filter(|lane| lane.gate != 0) else { return false };
-        lane.gate -= 1;
+        let Some(lane) = channel.lane.as_deref_mut() else { return false };
+        let Some(gate) = lane.gate.checked_sub(1) else { return false };
+        lane.gate = gate;
         let label = Label::Message(id).emit();
         match lane.sender.send_short(&channel.route, label, header, payload, Flags::empty()) {
             Ok(()) => true,
@@ -146,14 +147,16 @@ impl<Q: ReliableQueues> Hub<Q> {
                 }
                 return;
             };
+            let mut request = std::mem::take(&mut self.request);
             let body = match control {
                 Control::Send(label) if Q::SHARED => {
                     let asker = if label == Label::Ask { key.to_bits() } else { channel.cookie };
-                    Request { channel: asker, address: self.address }.emit()
+                    Request::set_channel(&mut request, asker);
+                    &request[..]
                 }
-                _ => Vec::new(),
+                _ => &[],
             };
-            let data = Data::Inline(&body);
+            let data = Data::Inline(body);
             let work = match control {
                 Control::Send(label) => Work::Send { label: label.emit(), data },
                 Control::Probe => Work::Write { data, to: Remote::default() },
@@ -164,6 +167,7 @@ impl<Q: ReliableQueues> Hub<Q> {
                 Mark::new(Purpose::Control, None),
                 |sender, route, flags| unsafe { sender.post(route, work, flags) },
             );
+            self.request = request;
         }
     }
 
