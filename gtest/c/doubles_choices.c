@@ -52,9 +52,9 @@ static const char *log_of_lanes(const char *first, const char *also)
 CASE(aliases_choose_as_in_ucx)
 {
     static const char *const choices[][2] = {
-        {"ib", "rc_mlx5"},  {"rc", "rc_mlx5"},  {"rc_x", "rc_mlx5"},
-        {"rc_v", "rc_verbs"}, {"dc", "dc_mlx5"}, {"dc_x", "dc_mlx5"},
-        {"ud", "ud_mlx5"},  {"ud_x", "ud_mlx5"}, {"ud_v", "ud_verbs"},
+        {"ib", "rc_mlx5"},    {"rc", "rc_mlx5"},   {"rc_x", "rc_mlx5"},
+        {"rc_v", "rc_verbs"}, {"dc", "dc_mlx5"},   {"dc_x", "dc_mlx5"},
+        {"ud", "ud_mlx5"},    {"ud_x", "ud_mlx5"}, {"ud_v", "ud_verbs"},
     };
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         choose(choices[i][0], "");
@@ -111,12 +111,12 @@ CASE(an_error_of_the_adapter_ends_the_endpoint_to_one_peer)
     struct outcome failure = {0};
     struct node *other = node_open(TAG);
     void *address = node_address(other, NULL);
-    ucp_ep_h ep = node_connect_with(
-        here, address,
-        (ucp_ep_params_t){
-            .field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
-            .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-            .err_handler = {record_failure, &failure}});
+    ucp_ep_h ep =
+        node_connect_with(here, address,
+                          (ucp_ep_params_t){.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                                                          UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
+                                            .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                                            .err_handler = {record_failure, &failure}});
     check_delivery(ep, other, 8);
     check_delivery(here->ep, there, 8);
     settle();
@@ -206,7 +206,8 @@ CASE(attachments_are_reused_and_bounded)
     setenv("UCX_XPMEM_MAX_ATTACHMENTS", "8", true);
     setenv("UCX_RNDV_SCHEME", "get_zcopy", true);
     pair_join(node_open(TAG), node_open(TAG));
-    char *places = mmap(NULL, PLACES * GAP, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *places =
+        mmap(NULL, PLACES * GAP, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (unsigned turn = 0; turn < 2 * PLACES; turn++) {
         char *buffer = places + turn / 2 * GAP;
         unsigned before = *attachments;

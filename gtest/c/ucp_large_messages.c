@@ -103,7 +103,7 @@ CASE(a_killed_peer_fails_what_waits_for_it)
     check_expect_log("endpoint to worker");
     CHECK_EQ(kill(child, SIGKILL), 0);
     CHECK_EQ(waitpid(child, NULL, 0), child);
-    CHECK_STATUS(finish(unmatched.request), UCS_ERR_CONNECTION_RESET);
+    CHECK_STATUS(finish(unmatched.request), status_of_death());
     free(unmatched.buffer);
     node_close(here);
 }

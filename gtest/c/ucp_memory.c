@@ -214,7 +214,7 @@ static void write_through_pointer(void)
     void *local;
     ucs_status_t status = ucp_rkey_ptr(region.key, region.address + 100, &local);
     const char *transports = getenv("UCX_TLS");
-    if (transports != NULL && strcmp(transports, "tcp") == 0) {
+    if (transports != NULL && (strcmp(transports, "tcp") == 0 || strstr(transports, "mlx5"))) {
         CHECK_ERROR(status);
         COMPLETE(ucp_put_nbx(here->ep, "direct", 6, region.address + 100, region.key, PLAIN));
         COMPLETE(ucp_ep_flush_nbx(here->ep, PLAIN));

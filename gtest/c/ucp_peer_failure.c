@@ -158,7 +158,7 @@ static void time_report(uint64_t features, void (*wait)(void))
     while (failure.calls == 0 && check_now() < start + 30) {
         wait();
     }
-    CHECK_STATUS(failure.status, UCS_ERR_CONNECTION_RESET);
+    CHECK_STATUS(failure.status, status_of_death());
     CHECK(check_now() - start < 1 || check_light());
     node_close(here);
 }

@@ -14,12 +14,12 @@
 #define EXPORT __attribute__((visibility("default")))
 
 /* Ends the process, for something that a real driver or device would not put up with. */
-#define REQUIRE(condition)                                                          \
-    do {                                                                            \
-        if (!(condition)) {                                                         \
+#define REQUIRE(condition)                                                               \
+    do {                                                                                 \
+        if (!(condition)) {                                                              \
             fprintf(stderr, "%s:%d: broken rule: %s\n", __FILE__, __LINE__, #condition); \
-            abort();                                                                \
-        }                                                                           \
+            abort();                                                                     \
+        }                                                                                \
     } while (0)
 
 /* Copies all of the bytes to or from a process, which may be this one. */
@@ -29,8 +29,9 @@ static inline bool transfer(pid_t pid, uint64_t address, void *local, size_t len
         struct iovec here = {(char *)local + done, length - done};
         struct iovec there = {(void *)(address + done), length - done};
         ssize_t count = (write ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0);
-        if (count <= 0)
+        if (count <= 0) {
             return false;
+        }
         done += count;
     }
     return true;

@@ -3,9 +3,9 @@
  *
  * Only a driver can map another process's private pages. So an attachment has no access rights, and
  * whatever touches it is carried out on the owner's memory: a string copy or a memmove in one go,
- * and any other instruction on a copy of its pages, in a single step. As with the driver, memory that
- * the owner lacks raises SIGBUS. An atomic instruction is atomic with those through other attachments,
- * but not with the owner's own.
+ * and any other instruction on a copy of its pages, in a single step. As with the driver, memory
+ * that the owner lacks raises SIGBUS. An atomic instruction is atomic with those through other
+ * attachments, but not with the owner's own.
  *
  * Faults: "absent" is a library without its driver, and "garble" copies wrongly.
  */
@@ -27,8 +27,14 @@ enum { PERMIT_MODE = 1, READ_WRITE = 2, MAX_STEPPED = 4 };
 #define MAP_SIZE (1ul << 33)
 #define END_OF_ADDRESS_SPACE ((1ul << 47) - PAGE)
 
-struct place { int64_t permit; off_t offset; };
-struct map { int64_t permit; uint64_t start, length; };
+struct place {
+    int64_t permit;
+    off_t offset;
+};
+struct map {
+    int64_t permit;
+    uint64_t start, length;
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t segment_count;
@@ -36,7 +42,9 @@ static int64_t permits[MAX_PERMITS];
 static struct map maps[MAX_MAPS];
 
 /* The pages that the instruction in progress has touched, as they were before it. */
-static struct { uint8_t *address, before[PAGE]; } stepped[MAX_STEPPED];
+static struct {
+    uint8_t *address, before[PAGE];
+} stepped[MAX_STEPPED];
 static int stepped_count, step_lock_file;
 static pthread_mutex_t step_lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool is_stepping;
@@ -68,10 +76,12 @@ static bool access_owner(const void *mapped, void *local, size_t length, bool wr
 
 static bool copy(void *into, const void *from, size_t length)
 {
-    if (!is_attached(into))
+    if (!is_attached(into)) {
         return access_owner(from, into, length, false);
-    if (!is_attached(from))
+    }
+    if (!is_attached(from)) {
         return access_owner(into, (void *)from, length, true);
+    }
     void *between = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     bool copied = copy(between, from, length) && copy(into, between, length);
     munmap(between, length);
@@ -81,10 +91,12 @@ static bool copy(void *into, const void *from, size_t length)
 EXPORT void *memmove(void *into, const void *from, size_t length)
 {
     extern void *libc_memmove(void *, const void *, size_t, size_t) __asm__("__memmove_chk");
-    if (!is_attached(into) && !is_attached(from))
+    if (!is_attached(into) && !is_attached(from)) {
         return libc_memmove(into, from, length, length);
-    if (length > 0 && !copy(into, from, length))
+    }
+    if (length > 0 && !copy(into, from, length)) {
         raise(SIGBUS);
+    }
     return into;
 }
 
@@ -94,22 +106,26 @@ static void bus_error(siginfo_t *info, void *context)
 {
     struct sigaction action;
     sigaction(SIGBUS, NULL, &action);
-    if (action.sa_flags & SA_SIGINFO)
+    if (action.sa_flags & SA_SIGINFO) {
         action.sa_sigaction(SIGBUS, info, context);
-    else
+    } else {
         raise(SIGBUS);
+    }
 }
 
 static void end_step(int signal, siginfo_t *info, void *context)
 {
     (void)signal, (void)info;
     for (; stepped_count > 0; stepped_count--) {
-        uint8_t *now = stepped[stepped_count - 1].address, *before = stepped[stepped_count - 1].before;
+        uint8_t *now = stepped[stepped_count - 1].address,
+                *before = stepped[stepped_count - 1].before;
         for (int start = 0, end; start < PAGE; start = end + 1) {
-            for (end = start; end < PAGE && now[end] != before[end];)
+            for (end = start; end < PAGE && now[end] != before[end];) {
                 end++;
-            if (end > start)
+            }
+            if (end > start) {
                 access_owner(now + start, now + start, end - start, true);
+            }
         }
         mprotect(now, PAGE, PROT_NONE);
     }
@@ -129,8 +145,9 @@ static bool begin_step(uint8_t *page, greg_t *registers)
     }
     REQUIRE(stepped_count < MAX_STEPPED);
     uint8_t *before = stepped[stepped_count].before;
-    if (!access_owner(page, before, PAGE, false))
+    if (!access_owner(page, before, PAGE, false)) {
         return false;
+    }
     stepped[stepped_count++].address = page;
     mprotect(page, PAGE, PROT_READ | PROT_WRITE);
     peek(getpid(), (uint64_t)before, page, PAGE);
@@ -173,11 +190,13 @@ EXPORT int64_t xpmem_make(void *address, size_t size, int permit_type, void *mod
 {
     REQUIRE(address == NULL && size == SIZE_MAX && permit_type == PERMIT_MODE);
     REQUIRE(mode == (void *)0600);
-    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_access, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_access, .sa_flags = SA_SIGINFO},
+              NULL);
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = end_step, .sa_flags = SA_SIGINFO}, NULL);
     uint32_t index = __atomic_add_fetch(&segment_count, 1, __ATOMIC_RELAXED);
-    if (index >= MAX_SEGMENTS)
+    if (index >= MAX_SEGMENTS) {
         return fail(EBUSY);
+    }
     LIVE[index] = true;
     return (int64_t)getpid() << 32 | index;
 }
@@ -192,12 +211,14 @@ EXPORT int xpmem_remove(int64_t segment)
 EXPORT int64_t xpmem_get(int64_t segment, int flags, int permit_type, void *value)
 {
     REQUIRE(flags == READ_WRITE && permit_type == PERMIT_MODE && value == NULL);
-    if (segment <= 0 || !is_live(segment))
+    if (segment <= 0 || !is_live(segment)) {
         return fail(segment <= 0 ? EINVAL : ENOENT);
+    }
     pthread_mutex_lock(&lock);
     int64_t permit = 1;
-    while (permits[permit] != 0)
+    while (permits[permit] != 0) {
         REQUIRE(++permit < MAX_PERMITS);
+    }
     permits[permit] = segment;
     pthread_mutex_unlock(&lock);
     return permit;
@@ -206,8 +227,9 @@ EXPORT int64_t xpmem_get(int64_t segment, int flags, int permit_type, void *valu
 EXPORT int xpmem_release(int64_t permit)
 {
     REQUIRE(permits[permit] != 0);
-    for (int slot = 0; slot < MAX_MAPS; slot++)
+    for (int slot = 0; slot < MAX_MAPS; slot++) {
         REQUIRE(maps[slot].permit != permit);
+    }
     permits[permit] = 0;
     return 0;
 }
@@ -216,14 +238,17 @@ EXPORT void *xpmem_attach(struct place place, size_t size, void *address)
 {
     REQUIRE(permits[place.permit] != 0 && address == NULL && place.offset % PAGE == 0);
     if (place.offset < 0 || size == 0 || size > MAP_SIZE ||
-        place.offset + size > END_OF_ADDRESS_SPACE)
+        place.offset + size > END_OF_ADDRESS_SPACE) {
         return (void *)(intptr_t)fail(EINVAL);
-    if (!is_live(permits[place.permit]))
+    }
+    if (!is_live(permits[place.permit])) {
         return (void *)(intptr_t)fail(ENOENT);
+    }
     pthread_mutex_lock(&lock);
     int slot = 0;
-    while (maps[slot].permit != 0)
+    while (maps[slot].permit != 0) {
         REQUIRE(++slot < MAX_MAPS);
+    }
     maps[slot] = (struct map){place.permit, place.offset, size};
     xpmem_double_attached++, xpmem_double_attachments++;
     pthread_mutex_unlock(&lock);

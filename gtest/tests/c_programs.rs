@@ -27,6 +27,16 @@ const ON_DOUBLES: [Transport; 5] = [
 const ON_ALL_DOUBLES: Transport = ("doubles", "all", &[Double::Xpmem, Double::Knem, Double::Mlx5]);
 /// The programs that `make test` has time for on doubles.
 const QUICK_ON_DOUBLES: [&str; 4] = ["ucp_tag", "ucp_rma", "ucp_atomics", "ucp_wakeup"];
+/// Parts of the names of cases and of transports, and why those cases do not apply to them.
+const INAPPLICABLE: &[(&str, &str, &str)] = &[
+    ("although_the_sender_exits", "mlx5", "RDMA transports deliver at exit, but not at _exit"),
+    ("every_outstanding_request_fails", "mlx5", "an adapter needs no help for gets and puts"),
+    ("every_outstanding_request_fails", "xpmem", "a mapping needs no help for gets and puts"),
+    ("two_paths_share_words_on_heap", "xpmem", "the double's atomics race with the owner's"),
+    ("hears_of_a_kill_within_a_second", "ud_mlx5", "UD waits for UCX_UD_TIMEOUT"),
+    ("leaves_in_good_order", "ud_mlx5", "UD waits for UCX_UD_TIMEOUT after _exit"),
+    ("a_setting_that_only_ucx_needs", "mlx5", "it names a GID that the model lacks"),
+];
 
 const IN_GUEST: [Transport; 2] = [("rc", "rc", &[]), ("ud", "ud", &[])];
 /// What `make test` has time for in the RDMA guest.
@@ -99,7 +109,16 @@ impl Case {
     }
 
     fn judge(&self, mut job: Job) -> Result {
-        if let Some((_, setting, doubles)) = self.transport {
+        if let Some((transport, setting, doubles)) = self.transport {
+            let rules_out = |(case, on, _): &&(&str, &str, &str)| {
+                self.name.contains(case) && transport.contains(on)
+            };
+            if let Some((.., why)) = INAPPLICABLE.iter().find(rules_out) {
+                return Err(Stop::Skipped(why.to_string()));
+            }
+            if !doubles.is_empty() && self.name.contains("a_million") {
+                job = job.env("RUCX_TEST_LIGHT", "1");
+            }
             job = Double::under(doubles, job.env("UCX_TLS", setting))?;
         }
         let output = job.arg(&self.name).libraries(&self.program.tree).output()?;

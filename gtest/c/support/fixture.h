@@ -212,6 +212,9 @@ bool is_rucx(void);
 /* For what rucx promises beyond UCX: skips the case on any other library. */
 void only_on_rucx(void);
 
+/* What a killed peer causes. An RDMA adapter finds out by getting no answer. */
+ucs_status_t status_of_death(void);
+
 /* Takes the library's log away from the output. The text lasts until the next capture ends. */
 void capture_start(void);
 const char *capture_end(void);

@@ -56,3 +56,9 @@ const char *reading(void)
     CHECK(fclose(stream) == 0);
     return printed;
 }
+
+ucs_status_t status_of_death(void)
+{
+    bool is_rdma = strstr(getenv("UCX_TLS") ?: "", "mlx5") != NULL;
+    return is_rdma ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_CONNECTION_RESET;
+}

@@ -12,13 +12,17 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
     REQUIRE(attr->comp_mask == IBV_QP_INIT_ATTR_PD && attr->pd->context == context);
     REQUIRE(own->comp_mask == (attr->qp_type == IBV_QPT_DRIVER ? MLX5DV_QP_INIT_ATTR_MASK_DC : 0));
     struct ibv_qp_init_attr *usual = (void *)attr;
-    if (attr->qp_type != IBV_QPT_DRIVER)
+    if (attr->qp_type != IBV_QPT_DRIVER) {
         return ibv_create_qp(attr->pd, usual);
-    if (is_fault("no-dc"))
+    }
+    if (is_fault("no-dc")) {
         return errno = EOPNOTSUPP, NULL;
-    struct ibv_qp *qp = create_qp(attr->pd, usual, own->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCT ? DCT : DCI);
-    if (qp)
+    }
+    struct ibv_qp *qp =
+        create_qp(attr->pd, usual, own->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCT ? DCT : DCI);
+    if (qp) {
         ((struct local_qp *)qp)->shared->key = own->dc_init_attr.dct_access_key;
+    }
     return qp;
 }
 
@@ -37,14 +41,20 @@ int mlx5dv_init_obj(struct mlx5dv_obj *object, uint64_t type)
     } else if (type == MLX5DV_OBJ_CQ) {
         struct local_cq *cq = (void *)object->cq.in;
         cq->is_direct = true;
-        *object->cq.out = (struct mlx5dv_cq){cq->shared->entries, cq->records, cq->shared->count,
-                                             sizeof(struct mlx5_cqe64), cq->registers, cq->cq.handle, 0};
+        *object->cq.out = (struct mlx5dv_cq){cq->shared->entries,
+                                             cq->records,
+                                             cq->shared->count,
+                                             sizeof(struct mlx5_cqe64),
+                                             cq->registers,
+                                             cq->cq.handle,
+                                             0};
     } else if (type == MLX5DV_OBJ_SRQ) {
         struct receives *receives = &((struct local_srq *)object->srq.in)->receives;
         struct mlx5dv_srq *out = object->srq.out;
         REQUIRE(out->comp_mask == 0);
         out->buf = receives->shared->entries, out->dbrec = receives->shared->record;
-        out->stride = receives->shared->stride, out->head = receives->head, out->tail = receives->tail;
+        out->stride = receives->shared->stride, out->head = receives->head,
+        out->tail = receives->tail;
     } else {
         REQUIRE(type == MLX5DV_OBJ_AH);
         object->ah.out->av = &((struct local_ah *)object->ah.in)->vector;

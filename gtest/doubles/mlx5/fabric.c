@@ -30,8 +30,9 @@ static void unlock_local(void)
 
 static void lock_shared(void)
 {
-    if (pthread_mutex_lock(&fabric->lock) == EOWNERDEAD)
+    if (pthread_mutex_lock(&fabric->lock) == EOWNERDEAD) {
         pthread_mutex_consistent(&fabric->lock);
+    }
 }
 
 void lock_fabric(void)
@@ -93,8 +94,9 @@ bool mlx5_model_take_turn(void)
             pthread_mutex_unlock(&fabric->lock);
         }
     }
-    for (struct local_cq *cq = local_cqs; cq; cq = cq->next)
+    for (struct local_cq *cq = local_cqs; cq; cq = cq->next) {
         was_busy |= raise_event(cq);
+    }
     unlock_local();
     return was_busy;
 }
@@ -104,10 +106,11 @@ static void *play_adapter(void *unused)
 {
     prctl(PR_SET_TIMERSLACK, 1000);
     for (long nap = 0;; nanosleep(&(struct timespec){0, 15000 + nap}, NULL)) {
-        if (!__atomic_load_n(&mlx5_model_is_paused, __ATOMIC_ACQUIRE) && mlx5_model_take_turn())
+        if (!__atomic_load_n(&mlx5_model_is_paused, __ATOMIC_ACQUIRE) && mlx5_model_take_turn()) {
             nap = 0;
-        else if (nap < 1000000)
+        } else if (nap < 1000000) {
             nap += nap / 8 + 1000;
+        }
     }
     return unused;
 }
@@ -118,7 +121,7 @@ static void forget_parent(void)
     unlock_local();
 }
 
-static void open_fabric(void)
+__attribute__((constructor)) static void open_fabric(void)
 {
     int file = open("/dev/shm/mlx5-model", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     REQUIRE(file >= 0 && flock(file, LOCK_EX) == 0);
@@ -139,8 +142,6 @@ static void open_fabric(void)
 
 void start_adapter(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_fabric);
     if (!__atomic_exchange_n(&is_running, true, __ATOMIC_RELAXED)) {
         pthread_t thread;
         sigset_t all, before;

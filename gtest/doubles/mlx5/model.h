@@ -21,7 +21,8 @@
 enum { MAX_OBJECTS = 1 << 14, MAX_KEYS = 1 << 17, FIRST_NUMBER = 0x100 };
 enum { LID = 7, MTU = 4096, GRH = 40, BLOCK = MLX5_SEND_WQE_BB, MAX_ENTRY = 512, BUFFER = 256 };
 
-/* Each shared object starts with its process, which is 0 for a free one. Pointers are that process's. */
+/* Each shared object starts with its process, which is 0 for a free one. Pointers are that
+ * process's. */
 struct key {
     pid_t pid;
     uint32_t value, pd, access;
@@ -66,7 +67,10 @@ struct fabric {
 };
 
 /* What a process keeps to itself. Each starts with what its user sees. */
-struct local_ah { struct ibv_ah ah; struct mlx5_wqe_av vector; };
+struct local_ah {
+    struct ibv_ah ah;
+    struct mlx5_wqe_av vector;
+};
 
 struct local_cq {
     struct ibv_cq cq;
@@ -80,8 +84,16 @@ struct local_cq {
 };
 
 /* The verbs provider's side of a receive queue. */
-struct receives { struct rq *shared; uint64_t *ids; uint16_t posted, head, tail; };
-struct local_srq { struct ibv_srq srq; struct receives receives; __be32 record; };
+struct receives {
+    struct rq *shared;
+    uint64_t *ids;
+    uint16_t posted, head, tail;
+};
+struct local_srq {
+    struct ibv_srq srq;
+    struct receives receives;
+    __be32 record;
+};
 
 struct local_qp {
     struct ibv_qp qp;
@@ -91,7 +103,8 @@ struct local_qp {
     uint8_t *blocks, *doorbell;
     __be32 records[2];
     uint32_t block_count, max_inline;
-    /* In blocks: what the doorbell has announced, what is done, and what completions have covered. */
+    /* In blocks: what the doorbell has announced, what is done, and what completions have covered.
+     */
     uint16_t rung, done, covered;
     /* When the oldest entry was first refused, or 0. */
     double refused_at;
@@ -117,13 +130,20 @@ double now(void);
 bool is_roce(void);
 
 /* complete.c, and execute.c: both with the fabric locked. */
-struct part { uint64_t address, length; };
-struct message { struct iovec parts[MAX_ENTRY / 16]; int count; size_t length; };
+struct part {
+    uint64_t address, length;
+};
+struct message {
+    struct iovec parts[MAX_ENTRY / 16];
+    int count;
+    size_t length;
+};
 bool key_allows(pid_t pid, uint32_t pd, uint32_t key, struct part part, uint32_t access);
 bool move(pid_t pid, uint64_t address, const struct message *message, bool write);
 void complete(int cq, struct mlx5_cqe64 *entry);
 void complete_badly(int cq, uint8_t kind, uint32_t queue, uint16_t index, uint8_t syndrome);
-int deliver(struct qp *to, const struct message *message, uint8_t opcode, __be32 label, uint32_t from);
+int deliver(struct qp *to, const struct message *message, uint8_t opcode, __be32 label,
+            uint32_t from);
 bool raise_event(struct local_cq *cq);
 bool has_work(struct local_qp *qp);
 bool execute(struct local_qp *qp);

@@ -1,13 +1,15 @@
-/* The data path of verbs, on the same queues, for the transports that take over from the direct ones. */
+/* The data path of verbs, on the same queues, for the transports that take over from the direct
+ * ones. */
 #include "model.h"
 
 static int post_send(struct ibv_qp *ibv, struct ibv_send_wr *request, struct ibv_send_wr **refused)
 {
-    static const uint8_t opcodes[] = {
-        [IBV_WR_RDMA_WRITE] = MLX5_OPCODE_RDMA_WRITE, [IBV_WR_SEND] = MLX5_OPCODE_SEND,
-        [IBV_WR_SEND_WITH_IMM] = MLX5_OPCODE_SEND_IMM, [IBV_WR_RDMA_READ] = MLX5_OPCODE_RDMA_READ,
-        [IBV_WR_ATOMIC_CMP_AND_SWP] = MLX5_OPCODE_ATOMIC_CS,
-        [IBV_WR_ATOMIC_FETCH_AND_ADD] = MLX5_OPCODE_ATOMIC_FA};
+    static const uint8_t opcodes[] = {[IBV_WR_RDMA_WRITE] = MLX5_OPCODE_RDMA_WRITE,
+                                      [IBV_WR_SEND] = MLX5_OPCODE_SEND,
+                                      [IBV_WR_SEND_WITH_IMM] = MLX5_OPCODE_SEND_IMM,
+                                      [IBV_WR_RDMA_READ] = MLX5_OPCODE_RDMA_READ,
+                                      [IBV_WR_ATOMIC_CMP_AND_SWP] = MLX5_OPCODE_ATOMIC_CS,
+                                      [IBV_WR_ATOMIC_FETCH_AND_ADD] = MLX5_OPCODE_ATOMIC_FA};
     struct local_qp *qp = (void *)ibv;
     for (*refused = NULL; request; request = request->next) {
         _Alignas(16) uint8_t entry[MAX_ENTRY] = {0};
@@ -32,7 +34,8 @@ static int post_send(struct ibv_qp *ibv, struct ibv_send_wr *request, struct ibv
             next += 16;
         }
         uint32_t inlined = 0;
-        for (struct ibv_sge *part = request->sg_list; part < request->sg_list + request->num_sge; part++) {
+        for (struct ibv_sge *part = request->sg_list; part < request->sg_list + request->num_sge;
+             part++) {
             if (request->send_flags & IBV_SEND_INLINE) {
                 REQUIRE(inlined + part->length <= qp->max_inline);
                 memcpy(next + 4 + inlined, (void *)part->addr, part->length);
@@ -51,15 +54,17 @@ static int post_send(struct ibv_qp *ibv, struct ibv_send_wr *request, struct ibv
         mlx5dv_set_ctrl_seg((void *)entry, qp->posted, opcode, 0, ibv->qp_num, mode,
                             (next - entry + 15) / 16, 0, request->imm_data);
         qp->ids[qp->posted % qp->block_count] = request->wr_id;
-        for (uint8_t *block = entry; block < next; block += BLOCK)
+        for (uint8_t *block = entry; block < next; block += BLOCK) {
             memcpy(qp->blocks + qp->posted++ % qp->block_count * BLOCK, block, BLOCK);
+        }
         __atomic_store_n(&qp->records[MLX5_SND_DBR], htobe32(qp->posted), __ATOMIC_RELEASE);
         __atomic_store_n((uint64_t *)qp->doorbell, *(uint64_t *)entry, __ATOMIC_RELEASE);
     }
     return 0;
 }
 
-static int post_receives(struct receives *receives, struct ibv_recv_wr *request, struct ibv_recv_wr **refused)
+static int post_receives(struct receives *receives, struct ibv_recv_wr *request,
+                         struct ibv_recv_wr **refused)
 {
     struct rq *rq = receives->shared;
     for (*refused = NULL; request; request = request->next) {
@@ -69,7 +74,8 @@ static int post_receives(struct receives *receives, struct ibv_recv_wr *request,
         REQUIRE(request->num_sge == 1 && (!rq->is_shared || index != receives->tail));
         receives->head = rq->is_shared ? be16toh(entry->next_wqe_index) : 0;
         receives->ids[index] = request->wr_id;
-        mlx5dv_set_data_seg((void *)(entry + rq->is_shared), buffer->length, buffer->lkey, buffer->addr);
+        mlx5dv_set_data_seg((void *)(entry + rq->is_shared), buffer->length, buffer->lkey,
+                            buffer->addr);
         __atomic_store_n(rq->record, htobe32(++receives->posted), __ATOMIC_RELEASE);
     }
     return 0;
@@ -80,7 +86,8 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_
     return post_receives(&((struct local_qp *)qp)->receives, request, refused);
 }
 
-static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request, struct ibv_recv_wr **refused)
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request,
+                         struct ibv_recv_wr **refused)
 {
     return post_receives(&((struct local_srq *)srq)->receives, request, refused);
 }
@@ -107,19 +114,24 @@ static bool translate(struct mlx5_cqe64 *entry, struct ibv_wc *out)
     uint16_t index = be16toh(entry->wqe_counter);
     lock_fabric();
     struct local_qp *qp = local_qps;
-    while (qp && qp->qp.qp_num != number)
+    while (qp && qp->qp.qp_num != number) {
         qp = qp->next;
+    }
     unlock_fabric();
-    if (!qp)
+    if (!qp) {
         return false;
-    *out = (struct ibv_wc){.byte_len = be32toh(entry->byte_cnt), .imm_data = entry->imm_inval_pkey, .qp_num = number};
-    if (kind >= MLX5_CQE_REQ_ERR)
+    }
+    *out = (struct ibv_wc){
+        .byte_len = be32toh(entry->byte_cnt), .imm_data = entry->imm_inval_pkey, .qp_num = number};
+    if (kind >= MLX5_CQE_REQ_ERR) {
         out->status = status_of(((struct mlx5_err_cqe *)entry)->syndrome);
+    }
     if (kind == MLX5_CQE_REQ || kind == MLX5_CQE_REQ_ERR) {
         out->wr_id = qp->ids[index % qp->block_count];
         return true;
     }
-    struct receives *receives = qp->qp.srq ? &((struct local_srq *)qp->qp.srq)->receives : &qp->receives;
+    struct receives *receives =
+        qp->qp.srq ? &((struct local_srq *)qp->qp.srq)->receives : &qp->receives;
     struct rq *rq = receives->shared;
     out->wr_id = receives->ids[index % rq->count];
     if (entry->op_own & MLX5_INLINE_SCATTER_32) {
@@ -127,7 +139,8 @@ static bool translate(struct mlx5_cqe64 *entry, struct ibv_wc *out)
         memcpy((void *)be64toh(buffer->addr), entry, out->byte_len);
     }
     if (rq->is_shared) {
-        ((struct mlx5_wqe_srq_next_seg *)(rq->entries + receives->tail * rq->stride))->next_wqe_index = htobe16(index);
+        ((struct mlx5_wqe_srq_next_seg *)(rq->entries + receives->tail * rq->stride))
+            ->next_wqe_index = htobe16(index);
         receives->tail = index;
     }
     return true;
@@ -151,10 +164,13 @@ static int req_notify_cq(struct ibv_cq *ibv, int only_solicited)
     REQUIRE(!cq->is_direct);
     uint64_t request = ibv->comp_events_completed % 4 << 28 | (cq->polled & 0xffffff) |
                        (only_solicited ? MLX5_CQ_DB_REQ_NOT_SOL : MLX5_CQ_DB_REQ_NOT);
-    __atomic_store_n(&cq->registers[MLX5_CQ_DOORBELL / 8], htobe64(request << 32 | ibv->handle), __ATOMIC_RELEASE);
+    __atomic_store_n(&cq->registers[MLX5_CQ_DOORBELL / 8], htobe64(request << 32 | ibv->handle),
+                     __ATOMIC_RELEASE);
     return 0;
 }
 
-const struct ibv_context_ops provider = {.post_send = post_send, .post_recv = post_recv,
-                                         .post_srq_recv = post_srq_recv, .poll_cq = poll_cq,
+const struct ibv_context_ops provider = {.post_send = post_send,
+                                         .post_recv = post_recv,
+                                         .post_srq_recv = post_srq_recv,
+                                         .poll_cq = poll_cq,
                                          .req_notify_cq = req_notify_cq};

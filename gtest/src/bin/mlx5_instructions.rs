@@ -14,10 +14,13 @@ use uct::{Ep, IfaceParams, Registry, Sent};
 const MESSAGES: u64 = 2112;
 /// The sender asks for one completion in this many messages.
 const RUN: u64 = 33;
+/// The messages that surely ask for nothing.
+const PLAIN: std::ops::Range<u64> = 2..22;
 
 /// The function to count in, what it does, and how often.
-const STEPS: [(&str, &str, u64); 4] = [
-    ("post", "posting a send", MESSAGES),
+const STEPS: [(&str, &str, u64); 5] = [
+    ("send", "posting a send", PLAIN.end - PLAIN.start),
+    ("post", "the same on average, with those that ask for completions and credits", MESSAGES),
     ("reap", "polling send completions, for each send", MESSAGES),
     ("reap", "the same, for each turn of progress that finds one", MESSAGES / RUN),
     ("receive", "a turn of progress that takes one message", MESSAGES),
@@ -25,6 +28,14 @@ const STEPS: [(&str, &str, u64); 4] = [
 
 #[inline(never)]
 fn post(ep: &Ep, serial: u64) {
+    match PLAIN.contains(&serial) {
+        true => send(ep, serial),
+        false => assert_eq!(ep.send_short(1, serial, &serial.to_ne_bytes()), Sent::Done),
+    }
+}
+
+#[inline(never)]
+fn send(ep: &Ep, serial: u64) {
     assert_eq!(ep.send_short(1, serial, &serial.to_ne_bytes()), Sent::Done);
 }
 

@@ -1,9 +1,7 @@
 //! The suite over doubles, and the cases that need the mlx5 model's help or are about DC.
 #![allow(unsafe_code)] // Asks the allocator for its totals.
 
-use std::time::Duration;
-
-use gtest::conformance::node::{Letter, deliver, fill, idle, until};
+use gtest::conformance::node::{Letter, deliver, fill, until};
 use gtest::conformance::rig::Rig;
 use gtest::conformance::{Case, Suite, real_device, skip};
 use gtest::doubles::{Double, Model};
@@ -82,10 +80,13 @@ fn a_stalled_adapter_fills_the_queue_and_loses_nothing(rig: &Rig) {
     let (model, (from, to), limit) = (model(), rig.pair(), rig.attr().max_short);
     let ep = from.establish(&to, 0);
     for _ in 0..3 {
-        idle(&[&from, &to], Duration::from_millis(20));
         model.set_paused(true);
-        let (letters, _) = fill(&ep, |serial| Letter::short(serial, limit));
-        assert!(!letters.is_empty());
+        let mut letters = Vec::new();
+        until(&[&from, &to], || {
+            model.catch_up();
+            letters = fill(&ep, |serial| Letter::short(serial, limit)).0;
+            !letters.is_empty()
+        });
         model.set_paused(false);
         to.expect(&letters, &[&from, &to]);
     }
