@@ -206,8 +206,9 @@ static void carry_access(enum operation operation, struct buffer from, struct bu
     struct buffer near = is_put ? from : to;
     ucp_request_param_t param = about(near, named);
     if (far.key != NULL) {
-        COMPLETE(is_put ? ucp_put_nbx(here->ep, near.base, near.size, far.address, far.key, &param)
-                        : ucp_get_nbx(here->ep, near.base, near.size, far.address, far.key, &param));
+        ucp_ep_h ep = here->ep;
+        COMPLETE(is_put ? ucp_put_nbx(ep, near.base, near.size, far.address, far.key, &param)
+                        : ucp_get_nbx(ep, near.base, near.size, far.address, far.key, &param));
     }
     withdraw(far);
 }

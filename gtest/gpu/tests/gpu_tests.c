@@ -137,7 +137,8 @@ static void exchange_asleep(void)
             sleep_until_done(ucp_tag_send_nbx(here->ep, buffer.base, buffer.size, 1, PLAIN));
         } else {
             buffer_wipe(buffer);
-            sleep_until_done(ucp_tag_recv_nbx(here->worker, buffer.base, buffer.size, 1, EXACT, PLAIN));
+            sleep_until_done(
+                ucp_tag_recv_nbx(here->worker, buffer.base, buffer.size, 1, EXACT, PLAIN));
             buffer_check(buffer, round);
         }
     }

@@ -181,7 +181,8 @@ static void use_and_unmap(struct allocation allocation)
     if (sends) {
         struct region region = region_take();
         buffer_fill(buffer, 7);
-        COMPLETE(ucp_put_nbx(here->ep, buffer.base, buffer.size, region.address, region.key, PLAIN));
+        COMPLETE(
+            ucp_put_nbx(here->ep, buffer.base, buffer.size, region.address, region.key, PLAIN));
         withdraw(region);
     } else {
         buffer_wipe(buffer);
