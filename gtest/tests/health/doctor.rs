@@ -2,8 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use gtest::doubles::Double;
 use gtest::{CProgram, Job, Output, Result, Stop, Tree, Trial};
 use gtest::{ensure, gpu, long_test, peers, source_path, test, work_dir};
 use serde_json::Value;
@@ -22,7 +22,7 @@ pub fn trials() -> Vec<Trial> {
         test("doctor::a_missing_library", a_missing_library),
         test("doctor::nothing_works", nothing_works),
         test("doctor::a_gpu_double", a_gpu_double),
-        long_test("doctor::soft_roce", soft_roce),
+        test("doctor::a_model_of_an_adapter", a_model_of_an_adapter),
         long_test("doctor::a_firewall_that_drops_everything", a_firewall_that_drops_everything),
     ]
 }
@@ -199,16 +199,10 @@ fn a_gpu_double() -> Result {
     report.works(&["cuda_copy", "cuda_ipc", "gdr_copy"])
 }
 
-fn soft_roce() -> Result {
-    let in_guest = |before: &str| {
-        let commands = format!("{before} {DOCTOR}");
-        let job = job(Tree::under_test()?.prefix(), &commands).in_guest();
-        Report::parse(job.time_limit(Duration::from_secs(300)).output()?)
-    };
-    in_guest("")?.works(&["rc_verbs", "ud_verbs"])?;
-    let limited = in_guest("ulimit -l 16; setpriv --bounding-set -ipc_lock")?;
-    limited.works(&["posix", "tcp"])?;
-    limited.fails("ud_verbs", "", "ulimit -l")
+fn a_model_of_an_adapter() -> Result {
+    let job = job(Tree::under_test()?.prefix(), DOCTOR);
+    let report = Report::parse(Double::under(&[Double::Mlx5], job)?.output()?)?;
+    report.works(&["rc_verbs", "ud_verbs", "rc_mlx5", "dc_mlx5", "ud_mlx5"])
 }
 
 fn a_firewall_that_drops_everything() -> Result {
