@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use crate::context::{ProtoInfo, RendezvousScheme};
 use crate::protocol::Scheme;
 use crate::{Context, Endpoint, Worker};
 
@@ -75,6 +76,52 @@ impl Display for Endpoint {
 }
 
 impl Endpoint {
+    /// Prints the tables of the endpoint's device, once, if the settings ask for that.
+    pub(crate) fn explain_protocols(&self) {
+        let worker = self.worker();
+        let wanted = worker.context().settings.proto_info == ProtoInfo::Yes;
+        let port = self.port().map(|port| worker.port(port));
+        let Some(port) = port.filter(|port| wanted && !port.is_explained.replace(true)) else {
+            return;
+        };
+        let mut text =
+            format!("protocols of worker {} over {}\n", worker.name(), port.iface.resource());
+        let tables = [
+            Some(("tagged and active messages", &port.plan.contiguous)),
+            Some(("the same from iov and generic datatypes", &port.plan.scattered)),
+            Some(("streams, and puts by messages", &port.plan.eager)),
+            worker.devices.as_ref().map(|_| ("messages from a GPU", &port.plan.device)),
+        ];
+        for (title, table) in tables.into_iter().flatten() {
+            text += &format!("{title}:\n");
+            for (sizes, step) in table.ranges() {
+                text += &format!("  {sizes:>18} | {:<20} | {}\n", step.scheme, step.reason);
+            }
+        }
+        text += &format!("a rendezvous is {}", self.rendezvous_way());
+        ucs::logging::deliver(ucs::logging::Level::Info, file!(), line!(), &text);
+    }
+
+    fn rendezvous_way(&self) -> String {
+        let rails = self.rails(ucs::MemoryType::Host).len();
+        match (self.worker().context().settings.rndv_scheme, self.copy_lane(), rails) {
+            (RendezvousScheme::Auto, Some(lane), _) if lane.split_from < usize::MAX => format!(
+                "pushed, and from {} bytes split between two cores, which then repays their calls",
+                lane.split_from
+            ),
+            (RendezvousScheme::Auto, Some(_), _) => {
+                "pushed, which is cheaper than the direct copy".into()
+            }
+            (RendezvousScheme::Auto, None, 0) => {
+                "pushed, since nothing can read the peer's memory".into()
+            }
+            (RendezvousScheme::Auto, None, _) => {
+                "fetched by the receiver's devices, with no copy".into()
+            }
+            (forced, ..) => format!("{forced} where it can be, set by UCX_RNDV_SCHEME"),
+        }
+    }
+
     /// The seconds that the costs give for one message of this size. `None` until it has a lane.
     pub fn estimate(&self, size: usize) -> Option<f64> {
         let plan = self.plan()?;

@@ -26,7 +26,7 @@ mod value;
 pub use allow_list::AllowList;
 pub use known::is_known;
 pub use print::{Listed, PrintFlags, print, print_listing};
-pub use quantity::{Size, parse_scaled};
+pub use quantity::{Bandwidth, Size, parse_scaled};
 pub use store::Config;
 pub use value::{Auto, PortRange, Ternary, Value, clean, expected};
 

@@ -1,9 +1,6 @@
 //! Copies that stay inline when they are short: a call to `memcpy` costs more than a small message.
 #![allow(unsafe_code)]
 
-/// Bytes a second that one core is assumed to copy, in cost estimates.
-pub const BANDWIDTH: f64 = 20e9;
-
 /// The longest copy that makes no call.
 pub const INLINE: usize = 64;
 

@@ -16,6 +16,7 @@ mod range_map;
 pub mod rcache;
 pub mod sealed;
 mod slab;
+mod speeds;
 mod status;
 pub mod system;
 pub mod time;
@@ -27,6 +28,7 @@ pub use lent::Lent;
 pub use memory_type::{Allocation, MemoryType, MemoryTypes};
 pub use range_map::RangeMap;
 pub use slab::{Key, Slab};
+pub use speeds::Speeds;
 pub use status::Status;
 
 /// A hash map that is fast for integer keys. It does not resist keys chosen to collide.

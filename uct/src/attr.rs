@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt;
 
 use bitflags::bitflags;
-use ucs::MemoryTypes;
+use ucs::{MemoryTypes, Speeds};
 
 use crate::{Atomic, Width};
 
@@ -244,6 +244,8 @@ pub struct IfaceParams {
     pub worker: u64,
     /// How many endpoints the user expects to make, or zero.
     pub expected_endpoints: usize,
+    /// What transports that copy by the CPU state their costs from.
+    pub speeds: Speeds,
 }
 
 #[repr(C)]

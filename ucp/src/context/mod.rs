@@ -7,11 +7,11 @@ mod unavailable;
 use std::sync::Arc;
 
 use bitflags::bitflags;
-pub(crate) use settings::{AtomicMode, RendezvousScheme};
+pub(crate) use settings::{AtomicMode, ProtoInfo, RendezvousScheme};
 pub use settings::{Settings, declared_settings};
 use ucm::MemoryTypeCache;
 use ucs::config::Config;
-use ucs::{MemoryType, MemoryTypes, Result, bail};
+use ucs::{MemoryType, MemoryTypes, Result, Speeds, bail};
 use uct::{Domain, Name, Registry, Resource};
 pub(crate) use unavailable::Unavailable;
 
@@ -58,6 +58,7 @@ pub struct Context {
     /// The transports that are only for pairing the endpoints of others.
     pub(crate) auxiliary: Vec<Name>,
     pub(crate) expected_endpoints: usize,
+    pub(crate) speeds: Speeds,
     /// For each domain.
     pub(crate) caches: Box<[Caches]>,
     /// For the caches, which are made when they are first needed.
@@ -83,6 +84,7 @@ impl Context {
             expected_endpoints: settings.num_eps.given().unwrap_or(params.expected_endpoints),
             caches: domains.iter().map(|_| Caches::default()).collect(),
             config: config.clone(),
+            speeds: Speeds::read(config)?,
             memory_types: if has_devices {
                 MemoryTypeCache::new(config)?
             } else {

@@ -46,6 +46,8 @@ ucs::settings! {
         /// Whether this process answers `ucx_info --pid`, for its own user and root. It takes one
         /// descriptor.
         pub inspectable: bool = ("VFS_ENABLE", "y"),
+        /// Whether a worker prints its protocol for each size, and why, when it first uses a device.
+        pub proto_info: ProtoInfo = ("PROTO_INFO", "n"),
         /// The connection managers for socket addresses: rdmacm, tcp, or * for all. A listener
         /// serves each, and a client tries them in this order.
         pub sockaddr_tls_priority: String = ("SOCKADDR_TLS_PRIORITY", "rdmacm,tcp,sockcm"),
@@ -65,6 +67,13 @@ ucs::choice! {
     pub enum AtomicMode {
         Cpu = "cpu" | "guess",
         Device = "device",
+    }
+}
+
+ucs::choice! {
+    pub enum ProtoInfo {
+        No = "n" | "no" | "0" | "off" | "false",
+        Yes = "y" | "yes" | "1" | "on" | "true" | "used" | "auto" | "*",
     }
 }
 
@@ -103,7 +112,14 @@ impl Value for ByDistance {
 
 /// Every setting that a process with these transports reads.
 pub fn declared_settings(registry: &Registry) -> Vec<Declaration> {
-    [ucs::logging::DECLARED, Settings::DECLARED, ucm::DECLARED, &registry.settings()].concat()
+    [
+        ucs::logging::DECLARED,
+        Settings::DECLARED,
+        ucs::Speeds::DECLARED,
+        ucm::DECLARED,
+        &registry.settings(),
+    ]
+    .concat()
 }
 
 #[cfg(test)]

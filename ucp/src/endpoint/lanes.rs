@@ -193,6 +193,7 @@ impl Endpoint {
     }
 
     pub(super) fn log_choice(&self) {
+        self.explain_protocols();
         if log::log_enabled!(log::Level::Info) {
             let taken = Vec::from_iter(self.resources().iter().map(ToString::to_string)).join(", ");
             let reasons =

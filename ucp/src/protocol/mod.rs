@@ -13,6 +13,7 @@ mod message;
 mod rendezvous;
 mod select;
 mod spool;
+mod table;
 
 pub(crate) use assembly::{Arrival, Assembly};
 pub(crate) use flow::{Allowance, Intake};
@@ -22,7 +23,8 @@ pub(crate) use landing::{Landing, Receive};
 pub use message::Delivery;
 pub(crate) use message::Envelope;
 pub(crate) use rendezvous::{ClaimTable, Delivered, Fetched, Offered, OnNeed, OpenOffer, PeerPool};
-pub(crate) use select::{Plan, Scheme, Thresholds};
+pub(crate) use select::{Plan, Thresholds};
+pub(crate) use table::Scheme;
 use ucs::Status;
 
 use crate::Endpoint;

@@ -1,6 +1,6 @@
 //! Opening a worker's ifaces, and the address that they make together.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use ucs::{Result, error};
 use uct::{Capabilities, DeviceKind, Iface, IfaceParams};
@@ -20,6 +20,8 @@ pub(crate) struct Port {
     pub(crate) rank: usize,
     /// The settings allow it only for pairing the endpoints of others.
     pub(crate) is_auxiliary: bool,
+    /// Its tables have been printed.
+    pub(crate) is_explained: Cell<bool>,
     /// For the split messages of peers that come through this iface.
     pub(crate) claims: OnNeed<ClaimTable>,
 }
@@ -46,7 +48,8 @@ pub(super) struct Opened {
 
 pub(super) fn open(context: &Context, worker: u64) -> Result<Opened> {
     let wakeup = context.features().contains(Features::WAKEUP);
-    let params = IfaceParams { wakeup, worker, expected_endpoints: context.expected_endpoints };
+    let Context { expected_endpoints, speeds, .. } = *context;
+    let params = IfaceParams { wakeup, worker, expected_endpoints, speeds };
     let (mut ifaces, mut staging, mut unopened) = (Vec::new(), Vec::new(), Vec::new());
     // An address numbers its ifaces with one byte.
     for (domain, resource) in context.resources().iter().take(u8::MAX.into()) {
@@ -67,10 +70,11 @@ pub(super) fn open(context: &Context, worker: u64) -> Result<Opened> {
             rendezvous: context.settings.rndv_thresh.over(resource.kind),
         };
         Port {
-            plan: Plan::new(*iface.attr(), iface.domain().attr().pins(), thresholds),
+            plan: Plan::new(*iface.attr(), iface.domain().attr().pins(), &speeds, thresholds),
             domain,
             rank: transports.iter().take_while(|name| **name != resource.transport).count(),
             is_auxiliary: context.auxiliary.contains(&resource.transport),
+            is_explained: Cell::new(false),
             claims: OnceCell::new(),
             iface,
         }

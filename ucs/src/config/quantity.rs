@@ -112,6 +112,31 @@ impl fmt::Display for Size {
     }
 }
 
+/// Bytes a second. Units are powers of 1024, and the case of their `b` tells bits from bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bandwidth(pub f64);
+
+impl Bandwidth {
+    /// Unlike a setting, this may be zero.
+    pub fn scan(text: &str) -> Option<f64> {
+        parse_scaled(text, |unit| {
+            let unit = unit.strip_suffix(['s', 'S'])?.trim_end_matches(['p', 'P', '/']);
+            let bytes = Size::of_unit(unit).filter(|_| unit.ends_with(['b', 'B']))?.0 as f64;
+            Some(if unit.ends_with('b') { bytes / 8.0 } else { bytes })
+        })
+    }
+}
+
+impl Value for Bandwidth {
+    const SYNTAX: &'static str = "a bandwidth above zero: <number>[K|M|G][Bps|bps]";
+    const SYNTAX_WITH_AUTO: &'static str =
+        "a bandwidth above zero: <number>[K|M|G][Bps|bps], or \"auto\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::scan(text).filter(|rate| *rate > 0.0).map(Self).ok_or_else(expected::<Self>)
+    }
+}
+
 /// `inf` is [`Duration::MAX`], so add it with saturation. A bare number counts seconds.
 impl Value for Duration {
     const SYNTAX: &'static str = "a time: <number>[m|s|ms|us|ns] or \"inf\"";

@@ -39,11 +39,7 @@ fn bandwidth(text: &str) -> Option<f64> {
     if text.eq_ignore_ascii_case("auto") {
         return Some(AUTOMATIC_FLOAT);
     }
-    parse_scaled(text, |unit| {
-        let unit = unit.strip_suffix(['s', 'S'])?.trim_end_matches(['p', 'P', '/']);
-        let bytes = Size::of_unit(unit).filter(|_| unit.ends_with(['b', 'B']))?.0 as f64;
-        Some(if unit.ends_with('b') { bytes / 8.0 } else { bytes })
-    })
+    ucs::config::Bandwidth::scan(text)
 }
 
 fn show_bandwidth(mut rate: f64) -> String {

@@ -10,8 +10,6 @@ use uct::{Atomic, AtomicOp, Domain, Region, Width};
 
 /// A message has at most this many units.
 const MAX_UNITS: usize = (1 << 12) - 1;
-/// The most that one claim takes, unless a unit is larger: little enough that a turn stays short.
-const CHUNK: usize = 512 << 10;
 /// One word to a cache line, since neighbours are in use at once.
 const STRIDE: usize = 64;
 const WORDS: usize = 256;
@@ -47,6 +45,8 @@ pub(super) struct Claims {
     pub(super) address: u64,
     pub(super) serial: u64,
     pub(super) length: usize,
+    /// The most that one of our claims takes, unless a unit is larger. It keeps a turn short.
+    pub(super) chunk: usize,
 }
 
 impl Claims {
@@ -64,7 +64,7 @@ impl Claims {
     }
 
     fn step(&self) -> usize {
-        CHUNK.div_ceil(self.unit())
+        self.chunk.div_ceil(self.unit())
     }
 
     fn bytes(&self, units: Range<usize>) -> Range<usize> {
@@ -149,9 +149,9 @@ impl ClaimTable {
     }
 
     /// `None` if every word is in use.
-    pub(super) fn open(&self, length: usize) -> Option<Claims> {
+    pub(super) fn open(&self, length: usize, chunk: usize) -> Option<Claims> {
         let (address, last) = self.free.with(Vec::pop)?;
-        let claims = Claims { address, serial: (last + 1) & (u64::MAX >> 25), length };
+        let claims = Claims { address, serial: (last + 1) & (u64::MAX >> 25), length, chunk };
         let state = State { front: 0, back: claims.units(), writing: false, serial: claims.serial };
         claims.apply(&self.region, AtomicOp::Swap, state.to_bits(), 0).map(|_| claims)
     }
@@ -184,7 +184,7 @@ mod tests {
             turns in prop::collection::vec(0..4u8, 0..20),
         ) {
             let table = table();
-            let (claims, region) = (table.open(length).unwrap(), &table.region);
+            let (claims, region) = (table.open(length, 512 << 10).unwrap(), &table.region);
             let mut parts = Vec::new();
             for turn in turns {
                 match turn {
@@ -207,14 +207,14 @@ mod tests {
     #[test]
     fn a_late_sender_gets_nothing_of_a_revoked_or_reused_word() {
         let table = table();
-        let (old, region) = (table.open(1 << 22).unwrap(), &table.region);
+        let (old, region) = (table.open(1 << 22, 512 << 10).unwrap(), &table.region);
         old.write_front(region, |_| {
             assert!(!old.revoke(region));
             Ok(())
         });
         assert!(old.revoke(region) && old.write_front(region, |_| Ok(())).is_none());
         table.close(&old);
-        assert_eq!(table.open(1 << 22).unwrap().address, old.address);
+        assert_eq!(table.open(1 << 22, 512 << 10).unwrap().address, old.address);
         assert!(old.write_front(region, |_| Ok(())).is_none());
     }
 }

@@ -18,8 +18,6 @@ use crate::{Bytes, Endpoint, Worker};
 
 /// A sender that is in progress delivers a fragment well within this time.
 const PATIENCE: Duration = Duration::from_micros(15);
-/// How much one turn reads: enough to hide the call, little enough to notice the sender's return.
-const READ_CHUNK: usize = 256 << 10;
 
 /// An offer that the receiver has not answered yet.
 pub(crate) struct Offered {
@@ -303,6 +301,8 @@ impl Receive {
         let Self { landing, endpoint, rendezvous: Some(rendezvous) } = self else {
             return Watch::Left;
         };
+        // Enough to hide the call, and little enough to notice the sender's return.
+        let chunk = endpoint.worker().context().speeds.own_cache / 2;
         let sender_is_idle = || endpoint.silence(Instant::now()) >= PATIENCE;
         let read = match &mut rendezvous.way {
             Way::Pushed(None) | Way::Delivered(_) => return Watch::Left,
@@ -316,7 +316,7 @@ impl Receive {
             Way::Pushed(Some(_)) if !sender_is_idle() => return Watch::Waited,
             Way::Pushed(Some(from)) | Way::Read(from) => endpoint.copy_lane().map(|lane| {
                 landing
-                    .fill_from_back(READ_CHUNK, |room, offset| from.read(&lane, room, offset))
+                    .fill_from_back(chunk, |room, offset| from.read(&lane, room, offset))
                     .map(|()| Watch::Read)
             }),
             Way::Split(split) => Some(split.take_turn(landing, false).and_then(|turn| {

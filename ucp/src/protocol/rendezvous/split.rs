@@ -57,7 +57,7 @@ impl Split {
             let table = on_need(&worker.port(endpoint.port()?).claims, || ClaimTable::new(domain))?;
             let loan = landing.loan()?;
             let buffer = (loan.address() as u64, worker.expose(worker.port(lane.port), loan)?);
-            Some((table.open(loan.length())?, table, buffer))
+            Some((table.open(loan.length(), worker.context().speeds.own_cache)?, table, buffer))
         };
         match prepare() {
             Some((claims, table, buffer)) => {
@@ -147,6 +147,7 @@ impl Help {
             address: invite.word,
             serial: invite.serial,
             length: invite.accept.length as usize,
+            chunk: endpoint.worker().context().speeds.own_cache,
         };
         Some(Self { claims, table, buffer: invite.buffer, key: PackedKey::new(key)? })
     }
