@@ -4,6 +4,7 @@ mod build;
 mod devices;
 mod doctor;
 mod objects;
+mod process;
 mod settings;
 
 use std::process::ExitCode;
@@ -27,6 +28,12 @@ struct Options {
     /// With -d, only this transport
     #[arg(short, requires = "devices")]
     transport: Option<String>,
+    /// What the workers of this running process have done, and what they wait for
+    #[arg(long, group = "topic")]
+    pid: Option<u32>,
+    /// With --doctor or --pid, print JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     settings: settings::Options,
     #[command(flatten)]
@@ -48,6 +55,7 @@ fn main() -> ExitCode {
         }
         options.settings.print(out)?;
         options.objects.print(out)?;
-        options.doctor.run(out)
+        if let Some(pid) = options.pid { process::print(out, pid, options.json)?; }
+ options.doctor.run(out, options.json)
     })
 }

@@ -29,16 +29,13 @@ pub struct Options {
     /// Try every transport between two processes, and give the cause and remedy of each failure
     #[arg(long, group = "topic")]
     doctor: bool,
-    /// With --doctor, print JSON
-    #[arg(long, requires = "doctor")]
-    json: bool,
     /// What the doctor has started this process for
     #[arg(long, hide = true, group = "topic")]
     doctor_task: Option<String>,
 }
 
 impl Options {
-    pub fn run(&self, out: &mut dyn Write) -> Result<()> {
+    pub fn run(&self, out: &mut dyn Write, as_json: bool) -> Result<()> {
         if let Some(task) = &self.doctor_task {
             return task::carry_out(task, out);
         }
@@ -46,7 +43,7 @@ impl Options {
             return Ok(());
         }
         let report = examine(&Runner::new());
-        match self.json {
+        match as_json {
             true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?,
             false => write!(out, "{report}")?,
         }
