@@ -27,6 +27,7 @@ static struct node *named_node(const char *name)
 
 CASE(a_hung_job_shows_what_waits_for_what)
 {
+    only_on_rucx();
     pair_join(named_node("left"), named_node("ri\"ght"));
     check_delivery(here->ep, there, 8);
     struct message receive = receive_start(there, 0xabc, 0xfff, 100);
@@ -67,6 +68,7 @@ static void *keep_asking(UNUSED void *unused)
 
 PAIR_CASE(TAG, a_busy_worker_loses_nothing_while_it_is_asked)
 {
+    only_on_rucx();
     pthread_t asker;
     CHECK_EQ(pthread_create(&asker, NULL, keep_asking, NULL), 0);
     for (uint64_t random = 1; !is_done;) {
@@ -85,6 +87,7 @@ static ucs_status_t ask_from_inside(UNUSED void *arg, UNUSED const void *header,
 
 PAIR_CASE(AM, a_callback_that_waits_is_named)
 {
+    only_on_rucx();
     node_listen_am(there, 1, 0, ask_from_inside, NULL);
     COMPLETE(ucp_am_send_nbx(here->ep, 1, NULL, 0, NULL, 0, PLAIN));
     PROGRESS_UNTIL(said[0] != '\0');
@@ -95,6 +98,7 @@ PAIR_CASE(AM, a_callback_that_waits_is_named)
 
 CASE(it_can_be_turned_off)
 {
+    only_on_rucx();
     setenv("UCX_VFS_ENABLE", "n", 1);
     struct node *node = node_open(TAG);
     CHECK(!ask(""));

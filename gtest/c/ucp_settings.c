@@ -187,3 +187,22 @@ CASE(a_setting_that_only_ucx_needs_is_accepted_in_silence)
     setenv("UCX_IB_GID_INDEX", "3", true);
     CHECK(strcmp(start_with("UCX_RC_MLX5_TM_ENABLE", "n", true), "") == 0);
 }
+
+CASE(the_protocols_are_printed_once_with_their_reasons)
+{
+    only_on_rucx();
+    setenv("UCX_PROTO_INFO", "y", true);
+    setenv("UCX_RNDV_THRESH", "1m", true);
+    pair_join(node_open(TAG), node_open(TAG));
+    capture_start();
+    check_delivery(here->ep, there, 8);
+    const char *log = capture_end();
+    CHECK_CONTAINS(log, "eager short          | cheapest: ");
+    CHECK_CONTAINS(log, "1048576..inf | rendezvous           | set by UCX_RNDV_THRESH");
+    capture_start();
+    ucp_ep_h second = node_connect(here, there);
+    check_delivery(second, there, 8);
+    CHECK(strcmp(capture_end(), "") == 0);
+    COMPLETE(ucp_ep_close_nbx(second, PLAIN));
+    pair_close();
+}

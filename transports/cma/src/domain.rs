@@ -39,8 +39,8 @@ impl uct::transport::Domain for Domain {
         vec![Resource::in_memory(NAME, DeviceKind::IntraNode)]
     }
 
-    fn open_iface(&self, _: &Resource, _: &IfaceParams) -> Result<AnyIface> {
-        Ok(Iface::new(&self.process)?.into())
+    fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
+        Ok(Iface::new(&self.process, &params.speeds)?.into())
     }
 
     fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {

@@ -19,13 +19,16 @@ const MAX_COPY: usize = 1 << 30;
 pub(crate) struct Iface {
     address: Address,
     _identity: UnforkedWord,
+    cost: Cost,
 }
 
 impl Iface {
-    pub(crate) fn new(process: &Process) -> Result<Self> {
+    pub(crate) fn new(process: &Process, speeds: &ucs::Speeds) -> Result<Self> {
+        let cost =
+            Cost { latency: 0.0, overhead: speeds.kernel_call, bandwidth: speeds.kernel_copy };
         let word = UnforkedWord::new()?;
         let identity = Guard::set(word.get(), ucs::random::u64().max(1));
-        Ok(Self { address: process.address(identity), _identity: word })
+        Ok(Self { address: process.address(identity), _identity: word, cost })
     }
 }
 
@@ -33,9 +36,7 @@ impl uct::transport::Iface for Iface {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
-        // The kernel pins and copies one page at a time.
-        let cost = Cost { latency: 0.0, overhead: 1.5e-6, bandwidth: 0.45 * ucs::copy::BANDWIDTH };
-        IfaceAttr::new(Capabilities::REMOTE_COPY, cost)
+        IfaceAttr::new(Capabilities::REMOTE_COPY, self.cost)
     }
 
     fn address(&self) -> Vec<u8> {

@@ -80,8 +80,8 @@ impl Domain {
         Ok(Self { device: Arc::new(Device::open()?), regions: Mutex::default() })
     }
 
-    pub(crate) fn iface(&self) -> Result<Iface> {
-        Iface::new(Arc::clone(&self.device))
+    pub(crate) fn iface(&self, params: &IfaceParams) -> Result<Iface> {
+        Iface::new(Arc::clone(&self.device), &params.speeds)
     }
 }
 
@@ -99,8 +99,8 @@ impl uct::transport::Domain for Domain {
         vec![Resource::in_memory(NAME, DeviceKind::IntraNode)]
     }
 
-    fn open_iface(&self, _: &Resource, _: &IfaceParams) -> Result<AnyIface> {
-        self.iface().map(AnyIface::from)
+    fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
+        self.iface(params).map(AnyIface::from)
     }
 
     fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {

@@ -17,14 +17,25 @@ struct Address {
 }
 
 pub(crate) struct Iface {
+    cost: Cost,
     device: Arc<Device>,
     host: u64,
     identity: Labelled,
 }
 
 impl Iface {
-    pub(crate) fn new(device: Arc<Device>) -> Result<Self> {
-        Ok(Self { identity: Labelled::new(&device, 0, 0)?, host: ucs::system::boot_id(), device })
+    pub(crate) fn new(device: Arc<Device>, speeds: &ucs::Speeds) -> Result<Self> {
+        let cost = Cost {
+            latency: 0.0,
+            overhead: speeds.kernel_call / 1.5,
+            bandwidth: speeds.kernel_copy * 1.3,
+        };
+        Ok(Self {
+            identity: Labelled::new(&device, 0, 0)?,
+            host: ucs::system::boot_id(),
+            device,
+            cost,
+        })
     }
 }
 
@@ -33,8 +44,8 @@ impl uct::transport::Iface for Iface {
 
     fn attr(&self) -> IfaceAttr {
         // An estimate: two system calls, and a copy by the page that need not pin them as cma's does.
-        let cost = Cost { latency: 0.0, overhead: 1e-6, bandwidth: 0.6 * ucs::copy::BANDWIDTH };
-        IfaceAttr::new(Capabilities::REMOTE_COPY, cost)
+
+        IfaceAttr::new(Capabilities::REMOTE_COPY, self.cost)
     }
 
     fn address(&self) -> Vec<u8> {

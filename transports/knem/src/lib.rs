@@ -19,7 +19,7 @@ impl uct::transport::Component for KernelCopy {
 
     fn open(_: &dyn Source) -> Result<Vec<Self::Domain>> {
         let domain = domain::Domain::new()?;
-        uct::transport::prove_copies(&domain, &domain.iface()?)?;
+        uct::transport::prove_copies(&domain, &domain.iface(&uct::IfaceParams::default())?)?;
         Ok(vec![domain])
     }
 }

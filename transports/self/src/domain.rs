@@ -59,7 +59,12 @@ impl uct::transport::Domain for Domain {
     }
 
     fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
-        Ok(Iface::new(self.clone(), params.wakeup.then(ucs::Signal::new).transpose()?).into())
+        Ok(Iface::new(
+            self.clone(),
+            params.wakeup.then(ucs::Signal::new).transpose()?,
+            params.speeds,
+        )
+        .into())
     }
 
     fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {

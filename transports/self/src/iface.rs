@@ -64,19 +64,23 @@ struct Loop {
     armed: Cell<bool>,
 }
 
-pub(crate) struct Iface(Rc<Loop>);
+pub(crate) struct Iface(Rc<Loop>, Cost);
 
 impl Iface {
-    pub(crate) fn new(domain: Domain, signal: Option<Signal>) -> Self {
-        Self(Rc::new(Loop {
-            address: ucs::random::bytes(),
-            domain,
-            filling: RefCell::default(),
-            draining: RefCell::default(),
-            attention: AtomicU32::new(0),
-            signal,
-            armed: Cell::new(false),
-        }))
+    pub(crate) fn new(domain: Domain, signal: Option<Signal>, speeds: ucs::Speeds) -> Self {
+        let cost = Cost { latency: 0.0, overhead: 25.0 * speeds.cycle, bandwidth: speeds.copy };
+        Self(
+            Rc::new(Loop {
+                address: ucs::random::bytes(),
+                domain,
+                filling: RefCell::default(),
+                draining: RefCell::default(),
+                attention: AtomicU32::new(0),
+                signal,
+                armed: Cell::new(false),
+            }),
+            cost,
+        )
     }
 }
 
@@ -84,11 +88,10 @@ impl uct::transport::Iface for Iface {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
-        let cost = Cost { latency: 0.0, overhead: 10e-9, bandwidth: ucs::copy::BANDWIDTH };
         IfaceAttr {
             max_short: MAX_MESSAGE - WORD,
             max_packed: MAX_MESSAGE,
-            ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::REMOTE_COPY, cost)
+            ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::REMOTE_COPY, self.1)
         }
     }
 

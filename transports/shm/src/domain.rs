@@ -55,7 +55,7 @@ impl<B: Backing> uct::transport::Domain for Domain<B> {
     }
 
     fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
-        Ok(Iface::new(self.backing.clone(), self.host, params.wakeup)?.into())
+        Ok(Iface::new(self.backing.clone(), self.host, params)?.into())
     }
 
     fn allocate(&self, address: Option<usize>, length: usize, _: MemoryType) -> Result<RegionInfo> {

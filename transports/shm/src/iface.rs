@@ -38,15 +38,24 @@ pub(crate) struct Iface<B: Backing> {
     backing: B,
     host: Identity,
     address: Reference<B>,
+    speeds: ucs::Speeds,
 }
 
 impl<B: Backing> Iface<B> {
-    pub(crate) fn new(backing: B, host: Identity, may_sleep: bool) -> Result<Self> {
-        let bell = Arc::new(Bell::new(may_sleep)?);
+    pub(crate) fn new(backing: B, host: Identity, params: &uct::IfaceParams) -> Result<Self> {
+        let bell = Arc::new(Bell::new(params.wakeup)?);
         let (mailbox, address) = Mailbox::create(&backing, &bell)?;
         let (pace, blocked, dialer, has_chores) = Default::default();
         let home = Rc::new(Home { bell, pace, blocked, dialer, has_chores });
-        Ok(Self { mailbox, receiver: Receiver::default(), home, backing, host, address })
+        Ok(Self {
+            mailbox,
+            receiver: Receiver::default(),
+            home,
+            backing,
+            host,
+            address,
+            speeds: params.speeds,
+        })
     }
 
     #[inline(always)]
@@ -81,8 +90,8 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
-        // Every line crosses between two cores, which may share no cache.
-        let cost = Cost { latency: 80e-9, overhead: 10e-9, bandwidth: 0.6 * ucs::copy::BANDWIDTH };
+        let ucs::Speeds { line, cycle, shared, .. } = self.speeds;
+        let cost = Cost { latency: line, overhead: 25.0 * cycle, bandwidth: shared };
         IfaceAttr {
             max_short: INLINE - size_of::<u64>(),
             max_packed: MAX_MESSAGE,

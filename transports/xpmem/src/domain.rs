@@ -98,8 +98,8 @@ impl Domain {
         Ok(Self { shared: Arc::new(shared), regions: Mutex::default() })
     }
 
-    pub(crate) fn iface(&self) -> Iface {
-        Iface::new(Arc::clone(&self.shared))
+    pub(crate) fn iface(&self, params: &IfaceParams) -> Iface {
+        Iface::new(Arc::clone(&self.shared), &params.speeds)
     }
 
     fn keep(&self, region: Region, address: usize, key: &RegionKey) -> RegionInfo {
@@ -127,8 +127,8 @@ impl uct::transport::Domain for Domain {
         vec![Resource::in_memory(NAME, DeviceKind::IntraNode)]
     }
 
-    fn open_iface(&self, _: &Resource, _: &IfaceParams) -> Result<AnyIface> {
-        Ok(self.iface().into())
+    fn open_iface(&self, _: &Resource, params: &IfaceParams) -> Result<AnyIface> {
+        Ok(self.iface(params).into())
     }
 
     fn register(&self, address: usize, length: usize, _: MemoryType) -> Result<RegionInfo> {

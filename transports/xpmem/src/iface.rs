@@ -19,15 +19,17 @@ struct Address {
 }
 
 pub(crate) struct Iface {
+    cost: Cost,
     shared: Arc<Shared>,
     address: Address,
     identity: Key,
 }
 
 impl Iface {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, speeds: &ucs::Speeds) -> Self {
+        let cost = Cost { latency: 0.0, overhead: 500.0 * speeds.cycle, bandwidth: speeds.copy };
         let (guard, identity) = shared.guards.raise();
-        Self { address: Address { owner: shared.owner, identity: guard }, shared, identity }
+        Self { address: Address { owner: shared.owner, identity: guard }, shared, identity, cost }
     }
 }
 
@@ -41,8 +43,7 @@ impl uct::transport::Iface for Iface {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
-        let cost = Cost { latency: 0.0, overhead: 0.2e-6, bandwidth: ucs::copy::BANDWIDTH };
-        IfaceAttr::new(Capabilities::REMOTE_COPY, cost)
+        IfaceAttr::new(Capabilities::REMOTE_COPY, self.cost)
     }
 
     fn address(&self) -> Vec<u8> {

@@ -33,7 +33,7 @@ impl uct::transport::Component for CrossPartitionMemory {
     fn open(settings: &dyn Source) -> Result<Vec<Self::Domain>> {
         let domain = domain::Domain::new(&Settings::read(settings)?)?;
         copy::catch_faults()?;
-        uct::transport::prove_copies(&domain, &domain.iface())?;
+        uct::transport::prove_copies(&domain, &domain.iface(&uct::IfaceParams::default()))?;
         Ok(vec![domain])
     }
 }

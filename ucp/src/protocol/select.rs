@@ -202,6 +202,7 @@ mod tests {
             Plan::new(
                 network(),
                 false,
+                &speeds(),
                 Thresholds { zcopy: Some(zcopy), rendezvous: Some(rendezvous) },
             )
             .contiguous

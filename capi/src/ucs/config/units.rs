@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::time::Duration;
 
 use ucs::Status;
-use ucs::config::{Auto, Size, Value, parse_scaled};
+use ucs::config::{Auto, Value};
 
 use super::numbers::{AUTOMATIC_FLOAT, decimal, word_or};
 use super::scalars::{self, scan, show};

@@ -55,7 +55,9 @@ fn main() -> ExitCode {
         }
         options.settings.print(out)?;
         options.objects.print(out)?;
-        if let Some(pid) = options.pid { process::print(out, pid, options.json)?; }
- options.doctor.run(out, options.json)
+        if let Some(pid) = options.pid {
+            process::print(out, pid, options.json)?;
+        }
+        options.doctor.run(out, options.json)
     })
 }

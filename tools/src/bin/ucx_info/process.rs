@@ -19,22 +19,35 @@ pub fn print(out: &mut dyn Write, pid: u32, as_json: bool) -> anyhow::Result<()>
 fn print_worker(out: &mut dyn Write, worker: &WorkerReport) -> io::Result<()> {
     writeln!(out, "worker {} ({})", worker.name.escape_debug(), worker.id)?;
     if worker.is_stuck_in_call {
-        return writeln!(out, "  is stuck inside one call: a callback of the program has not returned");
+        return writeln!(
+            out,
+            "  is stuck inside one call: a callback of the program has not returned"
+        );
     }
     match worker.seconds_since_progress {
         None => writeln!(out, "  has never called progress")?,
-        Some(seconds @ NOTABLE_SILENCE..) => writeln!(out, "  has not called progress for {seconds:.0} s")?,
+        Some(seconds @ NOTABLE_SILENCE..) => {
+            writeln!(out, "  has not called progress for {seconds:.0} s")?
+        }
         Some(_) => {}
     }
     writeln!(out, "  transports: {}", worker.transports.join(", "))?;
     print_tallies(out, "  received ", &worker.received)?;
-    writeln!(out, "  tagged messages that came before their receives: {}", worker.unexpected_messages)?;
+    writeln!(
+        out,
+        "  tagged messages that came before their receives: {}",
+        worker.unexpected_messages
+    )?;
     print_tallies(out, "  ", &worker.protocols)?;
     writeln!(out, "  queues: {}", depths(&worker.queues))?;
     let (hits, misses) = (worker.registration_cache_hits, worker.registration_cache_misses);
     writeln!(out, "  registration cache: {hits} hits, {misses} misses")?;
     for fallback in &worker.fallbacks {
-        writeln!(out, "  fallback, {} times: {}: {}", fallback.count, fallback.what, fallback.last_reason)?;
+        writeln!(
+            out,
+            "  fallback, {} times: {}: {}",
+            fallback.count, fallback.what, fallback.last_reason
+        )?;
     }
     worker.endpoints.iter().try_for_each(|endpoint| print_endpoint(out, endpoint))?;
     worker.waiting.iter().try_for_each(|waiting| writeln!(out, "  waiting: {}", sentence(waiting)))
