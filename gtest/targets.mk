@@ -40,5 +40,5 @@ test-device: stage
 	RUCX_TEST_DEVICE="$(or $(DEVICE),$(error name a DEVICE, as ucx_info -d lists it))" \
 		$(CARGO) test -p rucx-gtest --test conformance -- $(TESTS)
 
--include gtest/bench/bench.mk
+-include gtest/bench/bench.mk gtest/fuzz/fuzz.mk
 -include gtest/gpu/gpu.mk

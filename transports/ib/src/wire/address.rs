@@ -72,7 +72,7 @@ impl Address {
         }
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
         read(&IFACE, bytes, |raw: RawAddress| {
             let (number, mtu) = (raw.number.get(), raw.mtu.get());
             let is_mtu = mtu.is_power_of_two() && (256..=4096).contains(&mtu);

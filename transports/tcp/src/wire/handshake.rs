@@ -76,7 +76,7 @@ impl Handshake {
         self.filled += count;
         let seen = self.filled.min(MAGIC.len());
         let is_their_turn =
-            self.notes_passed < NOTES && self.notes_passed % 2 == self.is_dialer.into();
+            self.notes_passed < NOTES && self.notes_passed % 2 == usize::from(self.is_dialer);
         if self.incoming[..seen] != MAGIC[..seen] || seen > 0 && !is_their_turn {
             bail!(UNREACHABLE, "something other than this version of rucx answers there");
         }
