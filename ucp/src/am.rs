@@ -104,6 +104,13 @@ pub struct AmSend<'a> {
 }
 
 impl Endpoint {
+    /// As [`Self::tag_send_short`], for a message with no header and no reply endpoint.
+    #[inline(always)]
+    pub fn am_send_short(&self, id: u16, bytes: &[u8]) -> uct::Sent {
+        let head = wire::Am { id, reply: 0, header_length: 0 };
+        self.send_short(<wire::Am as wire::Head>::ID, Subject::am(head).word, bytes)
+    }
+
     #[inline(always)]
     pub fn am_send(
         &self,
@@ -140,7 +147,7 @@ impl Worker {
         drop(replaced);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn on_am(
         &self,
         head: wire::Am,

@@ -9,7 +9,9 @@ use ucs::{Result, Status, bail, error};
 
 use super::datatype::source;
 use super::loans::Loan;
-use super::operation::{Call, old_options, on_worker, request_or_status, start};
+use super::operation::{
+    Call, answer_to, old_options, on_worker, plain_send, request_or_status, start,
+};
 use super::types::*;
 use super::worker::extras;
 use crate::base::{ucs_status_ptr_t, ucs_status_t};
@@ -24,6 +26,29 @@ fn am_id(id: c_uint) -> Result<u16> {
 /// Sends a message that runs the peer's handler for `id`. The header is free when this returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_am_send_nbx(
+    ep: ucp_ep_h,
+    id: c_uint,
+    header: *const c_void,
+    header_length: usize,
+    buffer: *const c_void,
+    count: usize,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    unsafe {
+        // The commonest call, kept apart as that of `ucp_tag_send_nbx` is.
+        if let Some((endpoint, call, bytes)) = plain_send(ep, buffer, count, param)
+            && let (0, 0, Ok(id)) = (header_length, call.flags(), u16::try_from(id))
+            && let Some(answer) = answer_to(endpoint.am_send_short(id, bytes), endpoint, call)
+        {
+            return answer;
+        }
+        send(ep, id, header, header_length, buffer, count, param)
+    }
+}
+
+#[inline(never)]
+unsafe fn send(
     ep: ucp_ep_h,
     id: c_uint,
     header: *const c_void,

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::mem::transmute;
 use std::ptr::{self, NonNull};
 
-use ucp::{Callback, Endpoint, Immediacy, Options, Outcome, Sink, Source, Started, Worker};
+use ucp::{Callback, Endpoint, Immediacy, Options, Outcome, Sent, Sink, Source, Started, Worker};
 use ucs::{MemoryType, Result, Status, bail};
 
 use super::datatype::{self, BYTES};
@@ -62,6 +62,45 @@ pub(super) unsafe fn start(
     }
     // SAFETY: by the caller's promise.
     unsafe { on_endpoint(ep, |endpoint| work(endpoint).or_else(|error| quietly(endpoint, error))) }
+}
+
+/// The parts of a send that needs no lock and no request: plain bytes, from an unshared worker.
+///
+/// # Safety
+/// The API's contract.
+#[inline(always)]
+pub(super) unsafe fn plain_send<'a>(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    param: *const ucp_request_param_t,
+) -> Option<(&'a Endpoint, Call<'a>, &'a [u8])> {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        let (endpoint, call) = handle::if_given(ep).zip(Call::if_given(param))?;
+        let worker = Some(endpoint.worker()).filter(|worker| !worker.is_shared())?;
+        let bytes = call.plain(worker, buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)?;
+        Some((endpoint, call, bytes.as_ref()))
+    }
+}
+
+/// What C hears of a [`plain_send`]. `None` if it has to be started in full.
+#[inline(always)]
+pub(super) fn answer_to(
+    sent: Sent,
+    endpoint: &Endpoint,
+    call: Call<'_>,
+) -> Option<ucs_status_ptr_t> {
+    #[inline(never)]
+    fn wait_until_left(endpoint: &Endpoint, call: Call<'_>) -> ucs_status_ptr_t {
+        let _lock = endpoint.worker().lock();
+        request_or_status(|| endpoint.wait_until_left(&call.send_options()))
+    }
+    match sent {
+        Sent::Done => Some(ptr::null_mut()),
+        Sent::Queued => Some(wait_until_left(endpoint, call)),
+        Sent::Full => None,
+    }
 }
 
 /// The body of an entry point that returns null, a status or a request.

@@ -5,11 +5,13 @@ use std::mem::transmute;
 use std::num::NonZeroU64;
 use std::ptr;
 
-use ucp::{Callback, Endpoint, Immediacy, MessageHandle, Options, Sent, Sink, Started, Worker};
+use ucp::{Callback, Immediacy, MessageHandle, Options, Sink, Started, Worker};
 use ucs::{Result, Status, error};
 
 use super::datatype::{sink, source};
-use super::operation::{Call, old_options, on_worker, request_or_status, start, status_of};
+use super::operation::{
+    Call, answer_to, old_options, on_worker, plain_send, request_or_status, start, status_of,
+};
 use super::request::write_info;
 use super::types::*;
 use crate::base::{ucs_status_ptr_t, ucs_status_t};
@@ -27,24 +29,13 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
     // SAFETY: the API's contract.
     unsafe {
         // The commonest call, kept apart so that it reads no option and saves few registers.
-        if let Some((endpoint, call)) = handle::if_given(ep).zip(Call::if_given(param))
-            && !endpoint.worker().is_shared()
-            && let Some(bytes) =
-                call.plain(endpoint.worker(), buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
+        if let Some((endpoint, call, bytes)) = plain_send(ep, buffer, count, param)
+            && let Some(answer) = answer_to(endpoint.tag_send_short(tag, bytes), endpoint, call)
         {
-            match endpoint.tag_send_short(tag, bytes.as_ref()) {
-                Sent::Done => return ptr::null_mut(),
-                Sent::Queued => return wait_until_left(endpoint, call),
-                Sent::Full => {}
-            }
+            return answer;
         }
         send(ep, buffer, count, tag, param)
     }
-}
-
-#[inline(never)]
-fn wait_until_left(endpoint: &Endpoint, call: Call<'_>) -> ucs_status_ptr_t {
-    request_or_status(|| endpoint.wait_until_left(&call.send_options()))
 }
 
 #[inline(never)]

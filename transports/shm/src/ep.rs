@@ -139,7 +139,7 @@ impl uct::transport::Ep for Ep {
         let Some(link) = self.0.link.get().or_else(|| self.connect_or_report()) else {
             return self.refuse(capacity);
         };
-        match link.sender.send(&link.peer.inbox, id, capacity, pack) {
+        match link.sender.send(&link.peer.inbox, id, capacity, &self.0.home.pace, pack) {
             true => self.sent(link),
             false => self.refuse(capacity),
         }

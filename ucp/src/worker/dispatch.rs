@@ -29,6 +29,9 @@ impl uct::Handler for Dispatch {
             Some((tag, payload)) if id == wire::Tag::ID => {
                 self.0.on_tagged(u64::from_ne_bytes(*tag), payload)
             }
+            Some((head, tail)) if id == wire::Am::ID => {
+                self.0.on_whole_am(zerocopy::transmute!(*head), tail)
+            }
             _ => self.0.on_other_message(id, bytes),
         }
     }
@@ -98,6 +101,14 @@ impl Worker {
     }
 
     #[inline(never)]
+    fn on_whole_am(&self, head: wire::Am, tail: &[u8]) {
+        match head.split(tail) {
+            Ok((header, payload)) => self.on_am(head, header, AmData::Lent(payload), None),
+            Err(error) => report(error),
+        }
+    }
+
+    #[inline(never)]
     fn on_other_message(&self, id: u8, bytes: &[u8]) {
         self.parse_and_handle(id, bytes).unwrap_or_else(report);
     }
@@ -105,14 +116,8 @@ impl Worker {
     #[inline(always)]
     fn parse_and_handle(&self, id: u8, bytes: &[u8]) -> Result<()> {
         match id {
-            wire::Tag::ID => {
-                wire::Tag::parse(bytes).map(|(head, tail)| self.on_tagged(head.tag, tail))?
-            }
-            wire::Am::ID => {
-                let (head, tail) = wire::Am::parse(bytes)?;
-                let (header, payload) = head.split(tail)?;
-                self.on_am(head, header, AmData::Lent(payload), None);
-            }
+            // These come here only if they are too short for their heads.
+            wire::Tag::ID | wire::Am::ID => _ = wire::Tag::parse(bytes)?,
             wire::Eager::ID => {
                 wire::Eager::parse(bytes).and_then(|(head, tail)| self.on_eager(head, tail))?
             }

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use loom::sync::{Arc, Notify, mpsc};
 use loom::thread;
 
-use super::{INLINE, Inbox, MAX_MESSAGE, Receiver, Rest, SeatNumber, Sender};
+use super::{INLINE, Inbox, MAX_MESSAGE, Pace, Receiver, Rest, SeatNumber, Sender};
 
 fn explore(preemptions: usize, model: impl Fn(Arc<Inbox>) + Send + Sync + 'static) {
     let mut explorer = loom::model::Builder::new();
@@ -25,7 +25,7 @@ fn sender(inbox: &Inbox) -> Sender {
 }
 
 fn try_send(sender: &Sender, inbox: &Inbox, id: u8, length: usize) -> bool {
-    sender.send(inbox, id, length, |room| {
+    sender.send(inbox, id, length, &Pace::default(), |room| {
         room.fill(id);
         length
     })

@@ -34,6 +34,7 @@ impl Sender {
         inbox: &Inbox,
         id: u8,
         capacity: usize,
+        pace: &Pace,
         pack: impl FnOnce(&mut [u8]) -> usize,
     ) -> bool {
         let Some(index) = self.private.get() else {
@@ -44,6 +45,8 @@ impl Sender {
             return false;
         };
         room.fill(Label::Message(id), pack);
+        pace.sent(self.writer.next_slot(&inbox.private[index]));
+        self.writer.write_ahead_bulk(&inbox.private[index], capacity);
         inbox.ring_if_parked(index);
         true
     }

@@ -30,6 +30,7 @@ const SLOT_BATCH: u32 = SLOTS.div_ceil(4) as u32;
 const LINE_BATCH: u32 = BULK_LINES.div_ceil(8) as u32;
 
 const WRITE_AHEAD: u32 = 8;
+const MAX_WRITE_AHEAD: usize = (8 << 10) + LINE;
 
 // Space not yet returned, and the end of the buffer that a message skips, still leave it room.
 const _: () = assert!(LINE_BATCH as usize - 1 + 2 * MAX_MESSAGE / LINE - 1 <= BULK_LINES);
@@ -255,7 +256,18 @@ impl Writer {
         prefetch::for_writing(ring.address(tail.ahead(WRITE_AHEAD - 1)));
     }
 
-    pub(super) fn has_room_alone(&self, ring: &Ring, capacity: usize) -> bool {
+    /// Asks for the lines of one more message of this size, which the reader has had since the last
+    /// lap. They come while we wait for its answer.
+    #[inline(always)]
+    pub(in crate::queue) fn write_ahead_bulk(&self, ring: &Ring, capacity: usize) {
+        let end = self.tail.get().after(capacity);
+        if (INLINE + 1..=MAX_WRITE_AHEAD).contains(&capacity) && end.fits_behind(self.known_head.get()) {
+            let start = std::ptr::from_ref(&ring.bulk).addr() + end.bulk_start(capacity);
+            (start..start + capacity).step_by(LINE).for_each(prefetch::for_writing);
+        }
+    }
+
+    pub(in crate::queue) fn has_room_alone(&self, ring: &Ring, capacity: usize) -> bool {
         self.has_room_up_to(ring, self.tail.get().after(capacity))
     }
 }
