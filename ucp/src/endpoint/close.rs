@@ -6,7 +6,8 @@ use std::rc::Rc;
 use ucs::{Result, Status, bail};
 
 use super::Endpoint;
-use crate::{Options, Outcome, Started};
+use crate::link::Then;
+use crate::{Immediacy, Options, Outcome, Started};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CloseMode {
@@ -36,22 +37,33 @@ impl Endpoint {
             }
             CloseMode::Force => {
                 self.abandon_sends();
-                // A device's access cannot be taken back, and is soon over.
-                match self.has_transfers() {
-                    true => self.flush_or_report(options, Status::OK),
-                    false => self.worker.finished(options, Outcome::OK),
-                }
+                self.outlast_transfers(options)
             }
         };
         if self.names.connected {
             self.peer_announced.set(false);
-            self.void_peer_sends();
+            // Nothing can stop the peer's device from writing into a buffer that it has been given.
+            self.void_peer_sends(|rendezvous| !rendezvous.is_delivered());
             if self.peer.get().is_none() && mode == CloseMode::Force {
                 self.fail(ucs::error!(CANCELED, "the endpoint was closed before it had connected"));
             }
         }
         self.release_if_unused();
         started
+    }
+
+    /// A device's access cannot be taken back, and is soon over whatever the peer does.
+    fn outlast_transfers(&self, options: &Options) -> Result<Started> {
+        let mut rails = self.rails_with_accesses();
+        rails.extend(self.known_rails().into_iter().filter(|_| self.moving.get() > 0));
+        match options.immediacy {
+            _ if rails.is_empty() => self.worker.finished(options, Outcome::OK),
+            Immediacy::Required => Ok(Started::NOT_NOW),
+            _ => self.worker.start(options, |request| {
+                self.worker
+                    .transfer(rails.into_iter().map(|rail| (rail, None)), Then::Drained(request));
+            }),
+        }
     }
 
     /// Cancels what the user has outstanding, here and at the peer.

@@ -72,7 +72,7 @@ impl Worker {
         if endpoint.names.connected {
             endpoint.fail(ucs::error!(CONNECTION_RESET, "the peer closed the connection"));
         } else if goodbye.aborted != 0 {
-            endpoint.void_peer_sends();
+            endpoint.void_peer_sends(|_| true);
         }
         endpoint.release_if_unused();
     }
@@ -92,6 +92,20 @@ impl Endpoint {
         if !self.announced.replace(true) {
             self.submit(Greeting::Hello);
         }
+    }
+
+    fn must_delay_goodbye(&self, aborted: bool) -> bool {
+        let connected = self.names.connected;
+        // It would end the connection before the peer could take or finish those messages.
+        let owes_more = || {
+            let [answers, ..] = self.queue_depths();
+            answers > 0
+                || !self.worker.offers_of(self).is_empty()
+                || self.worker.awaits_delivery_from(self)
+        };
+        // The peer takes its buffers back on hearing it, and a device may still be using them.
+        let is_busy = || self.moving.get() > 0 || !self.has_finished(self.flush_rails());
+        connected && owes_more() || (aborted || connected) && is_busy()
     }
 
     pub(super) fn say_goodbye(&self, aborted: bool) {
@@ -133,16 +147,7 @@ impl Protocol for Greeting {
                     room.len()
                 })
             }
-            // It would end the connection before the peer could take those messages.
-            Self::Goodbye { .. }
-                if connected && !endpoint.worker().offers_of(endpoint).is_empty() =>
-            {
-                Sent::Full
-            }
-            // The peer takes its buffers back on hearing it, and a device may still be using them.
-            Self::Goodbye { aborted: true } if !endpoint.has_finished(endpoint.flush_rails()) => {
-                Sent::Full
-            }
+            Self::Goodbye { aborted } if endpoint.must_delay_goodbye(aborted) => Sent::Full,
             Self::Goodbye { aborted } => endpoint
                 .transmit_frame(&Frame::new(wire::Goodbye { from, aborted: aborted.into() })),
         };

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ucs::{Error, Result, Status};
 
 use super::Endpoint;
+use crate::protocol::Rendezvous;
 
 /// Called once, from progress, when the endpoint fails.
 pub type ErrorHandler = Box<dyn FnOnce(&Endpoint, &Error)>;
@@ -170,11 +171,11 @@ impl Endpoint {
     }
 
     /// The peer has given up its unfinished sends.
-    pub(super) fn void_peer_sends(&self) {
+    pub(super) fn void_peer_sends(&self, ends_now: fn(&Rendezvous) -> bool) {
         self.health.peer_era.set(self.peer_era().wrapping_add(1));
         self.abort_assembly(Status::CANCELED);
         self.worker.fail_receives(Status::CANCELED, |receive| {
-            receive.endpoint.is(self) && receive.rendezvous.is_some()
+            receive.endpoint.is(self) && receive.rendezvous.as_ref().is_some_and(ends_now)
         });
     }
 

@@ -69,6 +69,8 @@ pub struct Endpoint {
     /// The peer's table of claims on split messages.
     pub(crate) peer_claims: OnNeed<uct::Region>,
     pub(crate) peer_pool: Cell<Option<Rc<PeerPool>>>,
+    /// How many messages our devices are fetching or delivering.
+    pub(crate) moving: Cell<u32>,
     pub(crate) rma: RmaState,
     pub(crate) stream: StreamState,
     pub(crate) line: OnceCell<Box<Line>>,
@@ -141,6 +143,7 @@ impl Worker {
             peer_claims: OnceCell::new(),
             peer_pool: Cell::default(),
             rails: Rails::default(),
+            moving: Cell::new(0),
             rma: RmaState::default(),
             stream: StreamState::default(),
             line: OnceCell::new(),

@@ -142,6 +142,13 @@ impl Endpoint {
         })
     }
 
+    /// Those that the peer has named, which are the ones that messages move over.
+    pub(super) fn known_rails(&self) -> RailList {
+        let named =
+            |links: &Links| links.named.iter().filter(|link| link.is_ready()).cloned().collect();
+        self.rails.links.with(|links| links.as_deref().map(named).unwrap_or_default())
+    }
+
     pub(super) fn close_rails(&self) {
         self.rails.copy.with(|copy| *copy = Some(None));
         drop(self.rails.links.with(Option::take));

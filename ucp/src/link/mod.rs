@@ -219,8 +219,14 @@ impl Link {
 
     /// Asks for a turn if something waits for room.
     fn review(self: &Rc<Self>) {
-        let waits = self.is_ready() && !self.queue.is_empty() || self.pairing.get().owes_probe();
-        if waits && !self.has_failed() && !self.scheduled.replace(true) {
+        // A callback may add to a failed link's queue while that is being ended.
+        let is_left_over = self.has_failed() && !self.queue.is_empty();
+        let can_go_on =
+            self.is_ready() && !self.queue.is_empty() || self.pairing.get().owes_probe();
+        if is_left_over {
+            self.worker.stay_awake();
+        }
+        if (is_left_over || can_go_on && !self.has_failed()) && !self.scheduled.replace(true) {
             self.worker.links.busy.push(Rc::clone(self));
             self.worker.expect_chores();
         }

@@ -7,10 +7,11 @@ use ucs::{Key, Result};
 use uct::{Atomic, Loan, PackedKey, Sent};
 
 use super::{Link, Waiter};
-use crate::Worker;
 use crate::memory::Pinned;
 use crate::protocol::{Delivered, Fetched};
+use crate::request::Request;
 use crate::rma::Accessed;
+use crate::{Outcome, Worker};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
@@ -47,6 +48,8 @@ pub(crate) enum Then {
     Fetched(Fetched),
     Delivered(Delivered),
     Accessed(Accessed),
+    /// A close, which succeeds whatever became of the accesses before it.
+    Drained(Request),
 }
 
 impl Link {
@@ -170,6 +173,7 @@ impl Worker {
                 Then::Fetched(fetched) => fetched.end(ended.result),
                 Then::Delivered(delivered) => delivered.end(ended.result),
                 Then::Accessed(accessed) => accessed.end(ended.result),
+                Then::Drained(request) => request.complete(Outcome::OK),
             }
         }
     }

@@ -22,7 +22,9 @@ use fragments::Step;
 pub(crate) use landing::{Landing, Receive};
 pub use message::Delivery;
 pub(crate) use message::Envelope;
-pub(crate) use rendezvous::{ClaimTable, Delivered, Fetched, Offered, OnNeed, OpenOffer, PeerPool};
+pub(crate) use rendezvous::{
+    ClaimTable, Delivered, Fetched, Offered, OnNeed, OpenOffer, PeerPool, Rendezvous, Withdrawn,
+};
 pub(crate) use select::{Plan, Thresholds};
 pub(crate) use table::Scheme;
 use ucs::Status;

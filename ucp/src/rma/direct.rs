@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use ucs::{Lent, Result, Status, error};
+use ucs::{Lent, MemoryType, Result, Status, error};
 use uct::{Atomic, Sent};
 
 use super::Barrier;
@@ -84,17 +84,15 @@ impl Accessed {
 }
 
 impl Endpoint {
-    /// Counts an access over these rails, and returns its number.
-    pub(crate) fn begin_transfer<'a>(&self, rails: impl Iterator<Item = &'a Rc<Link>>) -> u64 {
+    /// Counts an access over this rail, and returns its number.
+    fn begin_transfer(&self, rail: &Rc<Link>) -> u64 {
         let direct = &self.rma.direct;
         if !self.rma.is_outstanding() {
             self.rma.first_epoch.set(self.worker().epoch.get());
         }
         direct.rails.with(|used| {
-            for rail in rails {
-                if !used.iter().any(|known| Rc::ptr_eq(known, rail)) {
-                    used.push(Rc::clone(rail));
-                }
+            if !used.iter().any(|known| Rc::ptr_eq(known, rail)) {
+                used.push(Rc::clone(rail));
             }
         });
         self.mark_unsettled();
@@ -102,8 +100,8 @@ impl Endpoint {
         direct.started.get()
     }
 
-    /// An access has ended with a flush of its rails. That covers the earlier ones if they had no others.
-    pub(crate) fn end_transfer(&self, serial: u64) {
+    /// An access has ended with a flush of its rail. That covers the earlier ones if they had no other.
+    fn end_transfer(&self, serial: u64) {
         let direct = &self.rma.direct;
         if direct.rails.with(|used| used.len() == 1) || direct.finished.get() + 1 == serial {
             direct.finish_up_to(serial);
@@ -115,7 +113,7 @@ impl Endpoint {
         let direct = &self.rma.direct;
         let serial = direct.started.get();
         if direct.is_outstanding() && direct.asked.replace(serial) != serial {
-            let rails = direct.rails.with(|used| RailList::from_iter(used.iter().cloned()));
+            let rails = self.rails_with_accesses();
             let flushed = Accessed { endpoint: self.share(), serial, user: None };
             let stripes = rails.into_iter().map(|rail| (rail, None));
             self.worker().transfer(stripes, Then::Accessed(flushed));
@@ -127,8 +125,8 @@ impl Endpoint {
         self.rma.direct.finished.get() >= serial
     }
 
-    pub(crate) fn has_transfers(&self) -> bool {
-        self.rma.direct.is_outstanding()
+    pub(crate) fn rails_with_accesses(&self) -> RailList {
+        self.rma.direct.rails.with(|used| used.iter().cloned().collect())
     }
 
     /// Whether an access may go over `rail` now. A fence holds it back, unless all that it must
@@ -145,17 +143,31 @@ impl Endpoint {
         action: Action,
         address: u64,
         key: &RemoteKey,
+        options: &Options,
     ) -> Option<Begun> {
-        self.worker().has_rails().then(|| self.find_rail(action, address, key))?
+        let at_once = options.immediacy == Immediacy::Required;
+        self.worker().has_rails().then(|| self.find_rail(action, address, key, at_once))?
     }
 
-    fn find_rail(&self, action: Action, address: u64, key: &RemoteKey) -> Option<Begun> {
+    /// What has to be over `at_once` can only be what a rail copies inside the call.
+    fn find_rail(
+        &self,
+        action: Action,
+        address: u64,
+        key: &RemoteKey,
+        at_once: bool,
+    ) -> Option<Begun> {
         self.rails(key.memory_type()).into_iter().find_map(|rail| {
+            let attr = rail.attr();
             let can = match action {
-                Action::Atomic(atomic, _) => {
-                    rail.attr().coherent_atomics && rail.attr().can_apply(&atomic)
+                Action::Atomic(atomic, old) => {
+                    attr.coherent_atomics && attr.can_apply(&atomic) && !(at_once && old.is_some())
                 }
-                _ => true,
+                Action::Put(from) if at_once => {
+                    [from.memory(), key.memory_type()] == [MemoryType::Host; 2]
+                        && from.length() <= attr.max_unregistered
+                }
+                _ => !at_once,
             };
             let key =
                 key.for_peer_domain(rail.peer_domain).filter(|_| can && self.may_take(&rail))?;
@@ -189,8 +201,8 @@ impl Endpoint {
                 self.tallies.count(Way::ReadByDevice, sink.as_ref().map_or(0, Sink::length))
             }
         }
-        let serial = self.begin_transfer([&rail].into_iter());
-        if sent == Sent::Done {
+        let serial = self.begin_transfer(&rail);
+        if sent == Sent::Done || options.immediacy == Immediacy::Required {
             drop(buffer);
             return self.worker().finished(options, Outcome::OK);
         }
@@ -254,7 +266,7 @@ impl Protocol for LateAtomic {
             return Some(self.into());
         }
         let Late { rail, access, result, request, .. } = *self.0;
-        let serial = endpoint.begin_transfer([&rail].into_iter());
+        let serial = endpoint.begin_transfer(&rail);
         endpoint.rma.reads_queued.update(|reads| reads.saturating_sub(1));
         let user = Some((Buffer::Sink(result), request));
         let accessed = Accessed { endpoint: endpoint.share(), serial, user };

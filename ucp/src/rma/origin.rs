@@ -57,7 +57,7 @@ impl Endpoint {
             return self.worker().finished(options, Outcome::OK);
         }
         if let Some(access) =
-            source.loan().and_then(|from| self.begin_over(Action::Put(from), address, key))
+            source.loan().and_then(|from| self.begin_over(Action::Put(from), address, key, options))
         {
             return self.conclude_over(access, Buffer::Source(source), options);
         }
@@ -114,9 +114,8 @@ impl Endpoint {
             self.tallies.count(Way::GetCopied, length);
             return self.worker().finished(options, Outcome::OK);
         }
-        if options.immediacy != Immediacy::Required
-            && let Some(access) =
-                sink.loan().and_then(|into| self.begin_over(Action::Get(into), address, key))
+        if let Some(access) =
+            sink.loan().and_then(|into| self.begin_over(Action::Get(into), address, key, options))
         {
             return self.conclude_over(access, Buffer::Sink(Some(sink)), options);
         }
@@ -173,8 +172,8 @@ impl Endpoint {
         let old =
             result.as_ref().and_then(Sink::loan).filter(|old| old.memory() == MemoryType::Host);
         if old.is_some() == result.is_some()
-            && (result.is_none() || options.immediacy != Immediacy::Required)
-            && let Some(access) = self.begin_over(Action::Atomic(atomic, old), address, key)
+            && let Some(access) =
+                self.begin_over(Action::Atomic(atomic, old), address, key, options)
         {
             return self.conclude_over(access, Buffer::Sink(result), options);
         }

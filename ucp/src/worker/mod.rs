@@ -27,7 +27,7 @@ use crate::context::Unavailable;
 use crate::device::Devices;
 use crate::inspect::{Listing, WorkerCounters};
 use crate::link::Links;
-use crate::protocol::{Arrival, Intake, OpenOffer, Plan, Receive};
+use crate::protocol::{Arrival, Intake, OpenOffer, Plan, Receive, Withdrawn};
 use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
 use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features, Outcome};
@@ -87,6 +87,7 @@ pub struct Worker {
     pub(crate) receives: Lent<Slab<Option<Receive>>>,
     /// The receives that we could finish without their senders.
     pub(crate) watched: Lent<VecDeque<Key>>,
+    pub(crate) withdrawn: Withdrawn,
     pub(crate) arrivals: Lent<Slab<Arrival>>,
     pub(crate) intake: Intake,
     pub(crate) am_handlers: Lent<Vec<Option<AmHandler>>>,
@@ -155,6 +156,7 @@ impl Worker {
             offers: Lent::default(),
             receives: Lent::default(),
             watched: Lent::default(),
+            withdrawn: Withdrawn::default(),
             arrivals: Lent::default(),
             intake: Intake::default(),
             am_handlers: Lent::default(),

@@ -106,6 +106,10 @@ impl Endpoint {
     }
 
     fn park(&self, send: StreamSend) -> Option<Work> {
+        if self.allowance.has_parked() {
+            // If those are being run, nothing else says that this one has not been tried.
+            self.worker().stay_awake();
+        }
         match self.allowance.parked.make_room(1) {
             Ok(()) => self.allowance.parked.push(send),
             Err(error) => self.abort_for(&error, send.into()),

@@ -1,13 +1,14 @@
 //! The rendezvous in which devices move the message over rails: the receiver's get it, or the
 //! sender's put it. Either can be repeated, so after a failure the message is pushed.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ucs::{Key, Result, Status};
+use ucs::{Key, Lent, Result, Status};
 use zerocopy::IntoBytes;
 
 use super::grant::{self, Grants};
-use super::receiver::Answer;
+use super::receiver::{Answer, Rendezvous};
 use super::sender::OpenOffer;
 use crate::endpoint::Notice;
 use crate::inspect::Way;
@@ -34,14 +35,16 @@ impl Fetched {
         let stripe = |buffer| grant::stripes(&endpoint, grants, buffer, address, Action::Get);
         let Some(stripes) = landing.loan().and_then(stripe) else { return Some((answer, landing)) };
         endpoint.tallies.count(Way::Fetched, landing.loan().map_or(0, |buffer| buffer.length()));
+        endpoint.moving.update(|moving| moving + 1);
         endpoint.worker().transfer(stripes, Then::Fetched(Self { answer, landing }));
         None
     }
 
     pub(crate) fn end(self, result: Result<()>) {
         let Self { answer, landing } = self;
+        answer.endpoint.moving.update(|moving| moving - 1);
         match (answer.void(), result) {
-            (Some(status), _) => landing.fail(status),
+            (Some(status), _) => answer.give_up(landing, status),
             (None, Ok(())) => answer.release(landing),
             (None, Err(error)) => {
                 answer
@@ -72,10 +75,40 @@ pub(super) fn invite(
 pub(crate) struct Delivered {
     offer: OpenOffer,
     accept: wire::Accept,
-    serial: u64,
+}
+
+/// The registrations of offers that their senders have aborted. A receiver that has not heard of
+/// that may still fetch, and a dead key would stop the link for every endpoint on it.
+#[derive(Default)]
+pub(crate) struct Withdrawn(Lent<VecDeque<(Key, Grants)>>);
+
+impl Withdrawn {
+    /// Beyond this many the oldest is let go, since a receiver need never answer.
+    const MAX: usize = 256;
+
+    pub(super) fn keep(&self, offer: Key, grants: Grants) {
+        self.0.with(|kept| {
+            kept.drain(..kept.len().saturating_sub(Self::MAX - 1));
+            kept.push_back((offer, grants));
+        });
+    }
+
+    pub(super) fn release(&self, offer: Key) {
+        self.0.with(|kept| kept.retain(|(key, _)| *key != offer));
+    }
 }
 
 impl Worker {
+    pub(crate) fn awaits_delivery_from(&self, sender: &Endpoint) -> bool {
+        self.receives.with(|receives| {
+            let mut all = receives.iter().filter_map(|(_, receive)| receive.as_ref());
+            all.any(|one| {
+                one.endpoint.is(sender)
+                    && one.rendezvous.as_ref().is_some_and(Rendezvous::is_delivered)
+            })
+        })
+    }
+
     pub(crate) fn on_place(&self, wire::Place { accept, buffer }: wire::Place, grants: &[u8]) {
         let key = Key::from_bits(accept.offer);
         let Some(offer) = self.take_offer(key) else { return };
@@ -83,8 +116,8 @@ impl Worker {
         let stripe = |wanted| grant::stripes(&offer.endpoint, grants, wanted, buffer, Action::Put);
         match wanted.and_then(stripe) {
             Some(stripes) => {
-                let serial = offer.endpoint.begin_transfer(stripes.iter().map(|(rail, _)| rail));
-                self.transfer(stripes, Then::Delivered(Delivered { offer, accept, serial }));
+                offer.endpoint.moving.update(|moving| moving + 1);
+                self.transfer(stripes, Then::Delivered(Delivered { offer, accept }));
             }
             None => {
                 self.put_back_offer(key, offer);
@@ -96,7 +129,7 @@ impl Worker {
 
 impl Delivered {
     pub(crate) fn end(self, result: Result<()>) {
-        let Self { offer, accept, serial } = self;
+        let Self { offer, accept } = self;
         let (endpoint, key) = (Rc::clone(&offer.endpoint), Key::from_bits(accept.offer));
         let worker = endpoint.worker();
         if result.is_ok() {
@@ -111,6 +144,6 @@ impl Delivered {
                 None => worker.on_accept(accept),
             }
         }
-        endpoint.end_transfer(serial);
+        endpoint.moving.update(|moving| moving - 1);
     }
 }

@@ -43,6 +43,14 @@ impl Grants {
         }
     }
 
+    /// Ends all but the keys that a device checks, and returns those.
+    pub(super) fn take_pinned(&mut self) -> Option<Self> {
+        let mut registrations = std::mem::take(&mut self.registrations);
+        registrations
+            .retain(|([kind, ..], region)| *kind == Grant::RAIL && region.domain().attr().pins());
+        (!registrations.is_empty()).then_some(Self { registrations, pool: None })
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.registrations.is_empty() && self.pool.is_none()
     }

@@ -23,7 +23,7 @@ mod staging;
 mod unloading;
 
 pub(crate) use claim::ClaimTable;
-pub(crate) use direct::{Delivered, Fetched};
+pub(crate) use direct::{Delivered, Fetched, Withdrawn};
 pub(crate) use receiver::{Offered, Rendezvous};
 pub(super) use sender::offer;
 pub(crate) use sender::{Assist, OpenOffer, Push};

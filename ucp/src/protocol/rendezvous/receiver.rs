@@ -120,7 +120,7 @@ impl Offered {
             Tail::None { memory } => (None, memory),
         };
         match answer.void() {
-            Some(status) => landing.fail(status),
+            Some(status) => answer.give_up(landing, status),
             None if wanted == 0 => answer.release(landing),
             None => answer.choose_way(remote, memory, landing),
         }
@@ -136,6 +136,14 @@ impl Answer {
 
     pub(super) fn release(self, landing: Landing) {
         release(&self.endpoint, self.offer, landing);
+    }
+
+    /// For an offer that is void, whose sender may have kept its registration for us.
+    pub(super) fn give_up(self, landing: Landing, status: Status) {
+        if self.must_release {
+            self.endpoint.notify(wire::Release { offer: self.offer, status: status.into() });
+        }
+        landing.fail(status);
     }
 
     pub(super) fn ask_for_push(self, landing: Landing) {
@@ -273,6 +281,10 @@ pub(crate) struct Rendezvous {
 }
 
 impl Rendezvous {
+    pub(crate) fn is_delivered(&self) -> bool {
+        matches!(self.way, Way::Delivered(_))
+    }
+
     pub(super) fn unloading(&mut self) -> Option<&mut Unloading> {
         match &mut self.way {
             Way::Staged(unloading) => Some(unloading),

@@ -186,6 +186,8 @@ impl Worker {
         if let Some(offer) = self.take_offer(key) {
             self.offers.with(|offers| offers.remove(key));
             offer.complete(status);
+        } else {
+            self.withdrawn.release(key);
         }
     }
 
@@ -201,7 +203,14 @@ impl Worker {
     /// Fails an endpoint's offers, and says whether there were any.
     pub(crate) fn fail_offers(&self, endpoint: &Endpoint, status: Status) -> bool {
         let keys = self.offers_of(endpoint);
-        keys.iter().for_each(|key| self.close_offer(*key, status));
+        for &key in &keys {
+            let pinned =
+                self.offers.with(|offers| offers.get_mut(key)?.as_mut()?.grants.take_pinned());
+            self.close_offer(key, status);
+            if let Some(pinned) = pinned.filter(|_| endpoint.failure().is_none()) {
+                self.withdrawn.keep(key, pinned);
+            }
+        }
         !keys.is_empty()
     }
 }

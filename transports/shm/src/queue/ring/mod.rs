@@ -261,7 +261,9 @@ impl Writer {
     #[inline(always)]
     pub(in crate::queue) fn write_ahead_bulk(&self, ring: &Ring, capacity: usize) {
         let end = self.tail.get().after(capacity);
-        if (INLINE + 1..=MAX_WRITE_AHEAD).contains(&capacity) && end.fits_behind(self.known_head.get()) {
+        if (INLINE + 1..=MAX_WRITE_AHEAD).contains(&capacity)
+            && end.fits_behind(self.known_head.get())
+        {
             let start = std::ptr::from_ref(&ring.bulk).addr() + end.bulk_start(capacity);
             (start..start + capacity).step_by(LINE).for_each(prefetch::for_writing);
         }
