@@ -2,7 +2,7 @@
 //!
 //! CPUs differ far less in the cycles that a copy or a system call takes than in the seconds. So
 //! the estimates are cycle counts over this CPU's clock, with the size of its caches. Settings
-//! replace them, and `ucx_perftest --calibrate` measures those.
+//! replace them.
 
 use std::sync::OnceLock;
 use std::time::Duration;
