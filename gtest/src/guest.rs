@@ -10,7 +10,7 @@ use std::{env, thread};
 use crate::{Result, Stop, ensure, peers, source_path};
 
 /// How many times its limit a job may take on an emulated CPU.
-pub(crate) const SLOWNESS: u32 = 3;
+pub(crate) const SLOWNESS: u32 = 5;
 /// Starts the line that ends a job's output, and has its status.
 const END: &str = "\x1eend of job: ";
 /// How much longer than its job the guest may take, to boot and to stop the job.

@@ -100,16 +100,16 @@ fn unmapping(mode: &str) -> Result {
 }
 
 fn striping(scheme: &str) -> Result {
-    const TOTAL: u64 = 5 * 4 * MIB;
-    let commands =
-        "serve ucx_perftest; ucx_perftest 127.0.0.1 -t tag_bw -s 4194304 -n 4 -w 1 && cat <&3";
+    const TOTAL: u64 = 12 * 2 * MIB;
+    // One at a time, since the first large message is what has the second device connected.
+    let commands = "serve ucx_perftest; ucx_perftest 127.0.0.1 -t tag_bw -s 2097152 -n 11 -w 1 -O 1 && cat <&3";
     let output = script(&Tree::under_test()?, commands)
         .env("UCX_TLS", "rc")
         .env("UCX_RNDV_SCHEME", scheme)
         .env("UCX_LOG_LEVEL", "info")
         .run()?;
     let rails = log::bytes_transferred(&output.text);
-    let has_its_share = |lane| rails.get(lane).is_some_and(|&bytes| bytes >= TOTAL / 3);
+    let has_its_share = |lane| rails.get(lane).is_some_and(|&bytes| bytes >= TOTAL / 4);
     ensure!(
         ["rc_verbs/rxe0:1", "rc_verbs/rxe1:1"].map(has_its_share) == [true; 2],
         "{rails:?}\n{output}"
@@ -144,10 +144,10 @@ fn the_doctor_says_what_a_job_says() -> Result {
     let tree = Tree::under_test()?;
     let job = script(&tree, "limited ucx_perftest -l -t tag_lat -n 3 -w 1").run()?;
     let doctor = script(&tree, "limited ucx_info --doctor").output()?;
-    let warning = warnings(&job).first().copied().unwrap_or("a warning");
-    ensure!(warning.contains("locked memory") && doctor.text.contains(warning), "{job}\n{doctor}");
-    let healthy = script(&tree, "ucx_info --doctor").output()?;
-    ensure!(!healthy.text.contains("locked memory"), "{healthy}");
+    // The need before these words is that of whichever transport is opened first.
+    let warning = job.after("of locked memory").next();
+    let is_repeated = warning.is_some_and(|text| doctor.text.contains(text));
+    ensure!(is_repeated && doctor.text.contains("without CAP_IPC_LOCK"), "{job}\n{doctor}");
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use super::{Carriers, Channel, Ends, Event};
 
 enum Phase {
     /// A client whose request has yet to leave.
-    Dialing(Dialer),
+    Dialing(Box<Dialer>),
     /// A client that waits for the answer.
     Asking,
     /// A server that has not answered.
@@ -54,7 +54,8 @@ impl Link {
         let request = wire::encode(Kind::Request, data)?;
         let (dialer, mut channel) = Dialer::start(carriers, remote_and_local, request)?;
         let has_left = dialer.try_early(&mut *channel);
-        let phase = if has_left { asking(&dialer, &*channel) } else { Phase::Dialing(dialer) };
+        let phase =
+            if has_left { asking(&dialer, &*channel) } else { Phase::Dialing(Box::new(dialer)) };
         Ok(Self::new(channel, phase, cookie))
     }
 
