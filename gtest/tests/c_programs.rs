@@ -26,7 +26,7 @@ const ON_DOUBLES: [Transport; 5] = [
 ];
 const ON_ALL_DOUBLES: Transport = ("doubles", "all", &[Double::Xpmem, Double::Knem, Double::Mlx5]);
 /// The programs that `make test` has time for on doubles.
-const QUICK_ON_DOUBLES: [&str; 4] = ["ucp_tag", "ucp_rma", "ucp_atomics", "ucp_wakeup"];
+const QUICK_ON_DOUBLES: [&str; 2] = ["ucp_tag", "ucp_rma"];
 /// Parts of the names of cases and of transports, and why those cases do not apply to them.
 const INAPPLICABLE: &[(&str, &str, &str)] = &[
     ("although_the_sender_exits", "mlx5", "RDMA transports deliver at exit, but not at _exit"),

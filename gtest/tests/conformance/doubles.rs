@@ -20,7 +20,7 @@ const SETUPS: &[Setup] = &[
     ("ud_mlx5/mlx5_0:1", Double::Mlx5, None, true),
     ("rc_mlx5/mlx5_0:1", Double::Mlx5, Some(("UCX_IB_MMIO_MODE", "db")), false),
     ("rc_mlx5/mlx5_0:1", Double::Mlx5, Some(("UCX_IB_TX_QUEUE_LEN", "8")), false),
-    ("dc_mlx5/mlx5_0:1", Double::Mlx5, Some(("UCX_DC_NUM_DCI", "1")), false),
+    ("dc_mlx5/mlx5_0:1", Double::Mlx5, Some(("UCX_DC_QUOTA", "1")), false),
     ("dc_mlx5/mlx5_0:1", Double::Mlx5, Some(("MLX5_MODEL_ROCE", "y")), false),
     ("ud_mlx5/mlx5_0:1", Double::Mlx5, Some(("MLX5_MODEL_ROCE", "y")), false),
     ("ud_mlx5/mlx5_0:1", Double::Mlx5, Some(("DOUBLE_FAULT", "lossy")), false),
