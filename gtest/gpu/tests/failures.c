@@ -161,7 +161,7 @@ static void fail_copies(void)
 
 CASE(a_failed_copy_fails_its_receive)
 {
-    setenv("GDR_DOUBLE_PINS", "-1", true);
+    setenv("GDR_DOUBLE_PINS", "0", true);
     run_with_fault("", fail_copies);
 }
 
