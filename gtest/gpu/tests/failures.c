@@ -140,6 +140,7 @@ static void fail_copies(void)
 {
     static const size_t sizes[] = {100, SIZE};
     check_expect_log("CUDA_ERROR_ILLEGAL_ADDRESS");
+    check_expect_log("gdr_pin_buffer");
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         struct buffer buffer = buffer_new(sends ? PAGEABLE : DEVICE, sizes[i]);
         if (sends) {
