@@ -8,7 +8,7 @@ use std::rc::{Rc, Weak};
 use ucs::{Error, Key, Lent, Result, Status, bail};
 use uct::{Pending, Sent};
 
-use super::flush::Flushes;
+use super::flush::{Completions, Flushes};
 use super::iface::Iface;
 use super::transfers::Backlog;
 use super::types::*;
@@ -30,6 +30,8 @@ pub struct Endpoint {
     /// The address that it was connected to.
     pub(super) peer: OnceCell<Box<[u8]>>,
     pub(super) flushes: Flushes,
+    /// Flushes that are done, for the next progress to complete.
+    pub(super) deferred: Lent<Completions>,
     pub(super) backlog: Lent<Option<Box<Backlog>>>,
     pending: Pending<NonNull<uct_pending_req_t>>,
     is_scheduled: Cell<bool>,
@@ -72,7 +74,7 @@ impl Endpoint {
         !matches!(self.gate(), Status::OK | Status::NO_RESOURCE)
     }
 
-    fn schedule(&self) {
+    pub(super) fn schedule(&self) {
         if !self.is_scheduled.replace(true) {
             self.iface().scheduled.push(self.this.upgrade().expect("the endpoint is alive"));
         }
@@ -97,6 +99,7 @@ impl Endpoint {
     /// Does what the endpoint was scheduled for, and counts the events.
     pub(super) fn serve(&self) -> c_uint {
         self.is_scheduled.set(false);
+        self.deferred.with(std::mem::take).finish(Status::OK);
         if let Some(error) = self.unreported.take() {
             self.report(&error);
             return 1;
@@ -193,6 +196,7 @@ pub(super) unsafe extern "C" fn create(
             peer: address.map_or_else(OnceCell::new, |address| Box::<[u8]>::from(address).into()),
             backlog: Lent::default(),
             flushes: Flushes::default(),
+            deferred: Lent::default(),
             pending: Pending::default(),
             is_scheduled: Cell::new(false),
             unreported: Cell::new(None),

@@ -105,11 +105,12 @@ impl Flushes {
     }
 }
 
-/// Completions that will not come.
+/// Completions that no flush of the transport will end.
+#[derive(Default)]
 #[must_use]
-pub(super) struct Abandoned(Vec<Completion>);
+pub(super) struct Completions(Vec<Completion>);
 
-impl Abandoned {
+impl Completions {
     pub(super) fn finish(self, status: Status) {
         self.0.into_iter().for_each(|completion| completion.finish(status));
     }
@@ -117,12 +118,13 @@ impl Abandoned {
 
 impl Endpoint {
     /// The flushes keep their places, since the transport may still report them.
-    pub(super) fn abandon_waiters(&self) -> Abandoned {
+    pub(super) fn abandon_waiters(&self) -> Completions {
         let mut all =
             self.flushes.0.with(|all| Vec::from_iter(all.iter_mut().flat_map(Waiter::give_up)));
         self.backlog
             .with(|backlog| all.extend(backlog.iter_mut().flat_map(|it| it.waiter.give_up())));
-        Abandoned(all)
+        all.extend(self.deferred.with(std::mem::take).0);
+        Completions(all)
     }
 
     /// Gives `waiter` back if all that was started is complete. One that waits for nothing leaves
@@ -160,6 +162,17 @@ impl Endpoint {
         })
     }
 
+    /// Open MPI's `btl/uct` flushes its connection requests, and then waits for the completion even
+    /// if the answer was `UCS_OK`. So on a device's iface, progress completes a flush that is done.
+    fn defer(&self, completion: Option<Completion>) -> bool {
+        let is_device = self.iface().transport.domain().attr().pins();
+        let Some(completion) = completion.filter(|_| is_device) else { return false };
+        self.deferred.with(|deferred| deferred.0.push(completion));
+        self.iface().is_restless.set(true);
+        self.schedule();
+        true
+    }
+
     fn fence(&self) {
         self.backlog.with(|backlog| match backlog {
             Some(backlog) => backlog.is_fenced = true,
@@ -189,7 +202,9 @@ pub(super) unsafe extern "C" fn flush_endpoint(
             return Ok(Status::OK);
         }
         Ok(match endpoint.gate() {
-            Status::OK => in_progress_if(endpoint.start_flush(completion.as_ref())),
+            Status::OK => in_progress_if(
+                endpoint.start_flush(completion.as_ref()) || endpoint.defer(completion),
+            ),
             refusal => refusal,
         })
     })
