@@ -192,9 +192,11 @@ pub struct IfaceAttr {
     pub capabilities: Capabilities,
     /// The longest payload of a short message, not counting its 8-byte header.
     pub max_short: usize,
-    /// The longest packed message, and the longest header of a zero-copy one.
+    /// The longest packed message.
     pub max_packed: usize,
-    /// The longest payload of a zero-copy message.
+    /// The longest header of a zero-copy message: at least 64 bytes, if there are any.
+    pub max_zcopy_header: usize,
+    /// The longest payload of a zero-copy message, whatever its header.
     pub max_zcopy: usize,
     /// The longest get or put.
     pub max_transfer: usize,
@@ -217,6 +219,7 @@ impl IfaceAttr {
             capabilities,
             max_short: 0,
             max_packed: 0,
+            max_zcopy_header: 0,
             max_zcopy: 0,
             max_transfer: 0,
             max_unregistered: 0,

@@ -96,7 +96,8 @@ impl Letter {
         let size = |limit: usize| (dice as usize % (limit + 1)) >> (dice % 11);
         match dice % 7 {
             0 if attr.capabilities.contains(Capabilities::ZCOPY) => {
-                Self::zero_copy(serial, SERIAL + size(100), size(attr.max_zcopy.min(300_000)))
+                let header = SERIAL + size(100.min(attr.max_zcopy_header - SERIAL));
+                Self::zero_copy(serial, header, size(attr.max_zcopy.min(300_000)))
             }
             0..=2 => Self::packed(serial, SERIAL + size(attr.max_packed - SERIAL)),
             _ => Self::short(serial, size(attr.max_short)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use uct::Sent;
 
 use super::node::{Letter, Node, assert_same, deliver, fill, idle, until};
-use super::rig::Rig;
+use super::rig::{Need, Rig};
 
 crate::cases! {
     limits_are_as_promised: Messages;
@@ -44,6 +44,7 @@ fn deliver_each(from: &Node, to: &Node, sizes: &[usize], letter: impl Fn(u64, us
 fn limits_are_as_promised(rig: &Rig) {
     let (node, attr) = (rig.node(), rig.attr());
     assert!(attr.max_short >= 48 && attr.max_packed >= 4096, "{attr:?}");
+    assert!(attr.max_zcopy_header >= 64 || !rig.offers(Need::ZeroCopy), "{attr:?}");
     assert!(attr.cost.latency >= 0.0 && attr.cost.overhead > 0.0 && attr.cost.bandwidth > 0.0);
     assert!((1..=255).contains(&node.iface.address().len()));
 }
@@ -80,11 +81,14 @@ fn zero_copy(rig: &Rig, place_size: usize) -> usize {
     to.place_size.set(place_size);
     let sizes = sizes(attr.max_zcopy.min(8 << 20));
     deliver_each(&from, &to, &sizes, |serial, size| {
-        let header = if serial % 97 == 0 { attr.max_packed } else { 8 + serial as usize % 23 };
+        let header =
+            if serial % 97 == 0 { attr.max_zcopy_header } else { 8 + serial as usize % 23 };
         Letter::zero_copy(serial, header, size)
     });
     let size = attr.max_zcopy.min(100_000);
-    deliver_each(&from, &to, &[size], |serial, size| Letter::zero_copy(serial, 0, size));
+    for header in [0, attr.max_zcopy_header] {
+        deliver_each(&from, &to, &[size], |serial, size| Letter::zero_copy(serial, header, size));
+    }
     to.placed_bytes.get()
 }
 

@@ -69,6 +69,7 @@ impl uct::transport::Iface for Iface {
         IfaceAttr {
             max_short: MAX_SHORT,
             max_packed: MAX_MESSAGE,
+            max_zcopy_header: MAX_MESSAGE,
             // A stream changes rails only between frames.
             max_zcopy: if self.hub.setup.stripes { STRIPE } else { MAX_PAYLOAD },
             ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::ZCOPY, self.device.cost())

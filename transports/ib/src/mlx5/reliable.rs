@@ -72,7 +72,8 @@ impl<S: Service> Reliable<S> {
         bail!(UNSUPPORTED, "libmlx5 makes send queues with no room for {least} inline bytes")
     }
 
-    /// A write also has a segment for the remote address. An atomic fits wherever a block does.
+    /// A write also has a segment for the remote address. An atomic or a gather fits wherever
+    /// a block does.
     fn inline_room(entry: usize) -> usize {
         SendQueue::inline_room(entry, S::ADDRESS_SEGMENTS + 1)
     }

@@ -10,6 +10,9 @@ use crate::seam::{Data, ReliableQueues, Remote, Sender, Span, Work};
 use crate::wire::{PairAddress, RemoteKey};
 use crate::{buffers, domain, linger};
 
+/// What a receive buffer keeps for the header of a zero-copy message. The rest is for its payload.
+pub(super) const LENT_HEADER: usize = 64;
+
 pub struct Ep<Q: ReliableQueues> {
     hub: Owner<Hub<Q>>,
     key: Key,
@@ -95,6 +98,22 @@ impl<Q: ReliableQueues> uct::transport::Ep for Ep<Q> {
         let room = unsafe { buffers::bytes(span, capacity) };
         let length = pack(room);
         hub.with(|hub| hub.finish_packing(key, id, slot, &room[..length]))
+    }
+
+    fn send_zcopy(&self, id: u8, header: &[u8], payload: Loan) -> Sent {
+        let (address, length) = (payload.address() as u64, payload.length());
+        if length == 0 {
+            return self.send_packed(id, header.len(), |room| {
+                room.copy_from_slice(header);
+                header.len()
+            });
+        }
+        let key = domain::local_key(payload.registration().expect("a registered loan"));
+        self.hub.with(|hub| {
+            let room = hub.address.max_message as usize - LENT_HEADER;
+            assert!(header.len() <= LENT_HEADER && length <= room, "a send is over the limit");
+            hub.send_lent(self.key, id, header, Span { address, length: length as u32, key })
+        })
     }
 
     fn flush(&self) -> Sent {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ucs::Result;
 use uct::{Capabilities, ConnectParams, Events, Handler, IfaceAttr, IfaceParams};
 
-use super::ep::Ep;
+use super::ep::{Ep, LENT_HEADER};
 use super::hub::Hub;
 use crate::baton::Owner;
 use crate::buffers::{self, Shape};
@@ -51,12 +51,15 @@ impl<Q: ReliableQueues> Protocol for Iface<Q> {
             true => (Capabilities::empty(), LATENCY_OF_SHARING),
             false => (Capabilities::PAIRED, LATENCY_PER_QUEUE * params.expected_endpoints as f64),
         };
-        let capabilities = capabilities | Capabilities::MESSAGES | Capabilities::TRANSFERS;
+        let capabilities =
+            capabilities | Capabilities::MESSAGES | Capabilities::ZCOPY | Capabilities::TRANSFERS;
         let (info, receive, bell) = (site.device.info(), hub.buffers.receive, hub.queues.bell());
         let (atomics32, atomics64) = hub.queues.atomics();
         let attr = IfaceAttr {
             max_short: hub.inline.saturating_sub(size_of::<u64>()).max(LEAST_SHORT),
             max_packed: receive.size as usize,
+            max_zcopy_header: LENT_HEADER,
+            max_zcopy: receive.size as usize - LENT_HEADER,
             max_transfer: hub.plan.port.max_transfer as usize,
             max_unregistered: receive.size as usize,
             memory: info.memory,
@@ -74,9 +77,9 @@ impl<Q: ReliableQueues> Protocol for Iface<Q> {
 }
 
 impl<Q: ReliableQueues> Iface<Q> {
-    /// Hands a batch of messages to `take`. Returns how many arrivals there were.
+    /// Hands a batch of messages to `events`, or drops it. Returns how many arrivals there were.
     #[inline(always)]
-    fn receive(&self, take: impl Fn(u8, &[u8])) -> u32 {
+    fn receive(&self, events: Option<&Events<'_>>) -> u32 {
         let (mut count, mut next) = (
             0,
             self.hub.with(
@@ -88,8 +91,12 @@ impl<Q: ReliableQueues> Iface<Q> {
             let span = self.receive.span(arrival.slot);
             // SAFETY: the buffer is ours until it is recycled.
             let bytes = unsafe { buffers::bytes(span, arrival.length as usize) };
-            match Label::parse(arrival.label) {
-                Some(Label::Message(id)) => take(id, bytes),
+            match (Label::parse(arrival.label), events) {
+                (Some(Label::Message(id)), Some(events)) => events.message(id, bytes),
+                (Some(Label::Lent { id, header }), Some(events)) => {
+                    deliver_lent(events, id, header.into(), bytes);
+                }
+                (Some(Label::Message(_) | Label::Lent { .. }), None) => {}
                 _ => self.hub.with(|hub| hub.obey(arrival, bytes)),
             }
             count += 1;
@@ -125,6 +132,15 @@ impl<Q: ReliableQueues> Iface<Q> {
     }
 }
 
+#[inline(never)]
+fn deliver_lent(events: &Events<'_>, id: u8, header: usize, bytes: &[u8]) {
+    let Some((header, payload)) = bytes.split_at_checked(header) else {
+        return log::error!("dropped a message of {} bytes with a header of {header}", bytes.len());
+    };
+    events.message(id, header);
+    events.piece(id, header, 0, payload);
+}
+
 impl<Q: ReliableQueues> uct::transport::Iface for Iface<Q> {
     type Ep = Ep<Q>;
 
@@ -155,7 +171,7 @@ impl<Q: ReliableQueues> uct::transport::Iface for Iface<Q> {
 
     #[inline]
     fn progress(&self, events: &Events<'_>) -> u32 {
-        let arrivals = self.receive(|id, bytes| events.message(id, bytes));
+        let arrivals = self.receive(Some(events));
         if self.hub.with(Hub::has_chores) { arrivals + self.do_chores(events) } else { arrivals }
     }
 
@@ -183,7 +199,7 @@ impl<Q: ReliableQueues> Drop for Iface<Q> {
         });
         // What arrives is thrown away, since a peer that is closing too may be waiting for room.
         let step = || {
-            self.receive(|_, _| {});
+            self.receive(None);
             self.hub.with(|hub| (hub.is_delivered(), hub.channels.is_empty()))
         };
         if linger::until(timeout, || step().0) {

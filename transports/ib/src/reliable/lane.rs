@@ -16,6 +16,16 @@ pub(super) enum Purpose {
     Transfer,
     /// A transfer in which the device uses the user's memory.
     Loan,
+    /// A message that is also a loan.
+    LentMessage,
+}
+
+impl Purpose {
+    /// Whether it spends a credit.
+    #[inline(always)]
+    pub fn is_message(self) -> bool {
+        matches!(self, Self::Message | Self::LentMessage)
+    }
 }
 
 /// Where the content of a buffer goes when its post completes.
@@ -41,7 +51,7 @@ impl Mark {
     }
 
     fn is_transfer(&self) -> bool {
-        matches!(self.purpose, Purpose::Transfer | Purpose::Loan)
+        matches!(self.purpose, Purpose::Transfer | Purpose::Loan | Purpose::LentMessage)
     }
 }
 
@@ -144,7 +154,7 @@ impl<S> Lane<S> {
     }
 
     pub fn has_loans(&self) -> bool {
-        self.marks.iter().any(|mark| mark.purpose == Purpose::Loan)
+        self.marks.iter().any(|mark| matches!(mark.purpose, Purpose::Loan | Purpose::LentMessage))
     }
 
     /// Whether a completion, or a failure, is sure to come.

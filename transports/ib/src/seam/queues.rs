@@ -179,6 +179,8 @@ pub enum Data<'a> {
 pub enum Work<'a> {
     /// With `label` as its immediate data.
     Send { label: u32, data: Data<'a> },
+    /// A send of two parts, neither of them empty.
+    Gather { label: u32, header: Span, payload: Span },
     /// One of no bytes, to the default place, only asks whether the peer's queue exists.
     Write { data: Data<'a>, to: Remote },
     /// Of at least one byte.

@@ -129,6 +129,12 @@ impl Sender for RcSender {
                 (request.opcode, request.imm_data) = (IBV_WR_SEND_WITH_IMM, label.to_be());
                 data
             }
+            Work::Gather { label, header, payload } => {
+                (request.opcode, request.imm_data) = (IBV_WR_SEND_WITH_IMM, label.to_be());
+                let parts = &mut [header.into(), payload.into()];
+                // SAFETY: by the caller's promise.
+                return unsafe { self.post.one(&self.qp, request, parts) };
+            }
             Work::Write { data, to } => {
                 (request.opcode, request.wr.rdma) = (IBV_WR_RDMA_WRITE, rdma(to));
                 data

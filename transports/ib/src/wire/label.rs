@@ -5,6 +5,11 @@ use super::Address;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Label {
     Message(u8),
+    /// A zero-copy message, whose payload follows a header of this length.
+    Lent {
+        id: u8,
+        header: u8,
+    },
     /// Asks for a grant, once all before it has been taken.
     Ask,
     /// Allows half a window of messages more.
@@ -18,6 +23,7 @@ impl Label {
     pub fn emit(self) -> u32 {
         match self {
             Self::Message(id) => id.into(),
+            Self::Lent { id, header } => u32::from_be_bytes([0, 1, header, id]),
             Self::Ask => 0x100,
             Self::Grant => 0x101,
             Self::Bye => 0x102,
@@ -29,7 +35,9 @@ impl Label {
         match u8::try_from(label) {
             Ok(id) => Some(Self::Message(id)),
             Err(_) => {
-                [Self::Ask, Self::Grant, Self::Bye].into_iter().find(|one| one.emit() == label)
+                let [.., header, id] = label.to_be_bytes();
+                let others = [Self::Lent { id, header }, Self::Ask, Self::Grant, Self::Bye];
+                others.into_iter().find(|one| one.emit() == label)
             }
         }
     }

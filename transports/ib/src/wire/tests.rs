@@ -24,6 +24,10 @@ fn what_is_emitted_is_parsed() {
     for label in [Label::Message(0), Label::Message(255), Label::Ask, Label::Grant, Label::Bye] {
         assert_eq!(Label::parse(label.emit()), Some(label));
     }
+    for (id, header) in [(0, 0), (0, 1), (2, 1), (255, 255)] {
+        let label = Label::Lent { id, header };
+        assert_eq!(Label::parse(label.emit()), Some(label));
+    }
     assert_eq!(Label::parse(crate::seam::Arrival::FAILED), None);
 }
 

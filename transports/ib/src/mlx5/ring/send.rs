@@ -100,6 +100,10 @@ impl SendQueue {
         let entry = self.entry(address);
         let (opcode, label, entry, data) = match work {
             Work::Send { label, data } => (Opcode::SEND_WITH_LABEL, label, entry, data),
+            Work::Gather { label, header, payload } => {
+                let entry = entry.push(segment::pointer(header));
+                (Opcode::SEND_WITH_LABEL, label, entry, Data::Registered(payload))
+            }
             Work::Write { data, to } => (Opcode::WRITE, 0, entry.push(segment::remote(to)), data),
             Work::Read { into, from } => {
                 (Opcode::READ, 0, entry.push(segment::remote(from)), Data::Registered(into))

@@ -13,8 +13,15 @@ use crate::mlx5::sys::mlx5dv_qp;
 use crate::seam::{Data, Flags, Remote, Span, Target, Work};
 
 const BLOCKS: usize = 16;
-const KINDS: [Kind; 6] =
-    [Kind::Send, Kind::Write, Kind::Read, Kind::Add, Kind::CompareSwap, Kind::Datagram];
+const KINDS: [Kind; 7] = [
+    Kind::Send,
+    Kind::Write,
+    Kind::Read,
+    Kind::Add,
+    Kind::CompareSwap,
+    Kind::Datagram,
+    Kind::Gather,
+];
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +32,7 @@ enum Kind {
     Add,
     CompareSwap,
     Datagram,
+    Gather,
 }
 
 #[repr(C)]
@@ -128,6 +136,11 @@ impl Post {
                 return queue.ring();
             }
             (Kind::Send, _) => Work::Send { label, data },
+            (Kind::Gather, _) => {
+                let header =
+                    Span { address: remote.address, length: operand as u32, key: remote.key };
+                Work::Gather { label, header, payload: span }
+            }
             (Kind::Write, _) => Work::Write { data, to: remote },
             (Kind::Read, _) => Work::Read { into: span, from: remote },
             (Kind::Add, _) => atomic(AtomicOp::Add),

@@ -2,7 +2,7 @@
 #include <infiniband/mlx5dv.h>
 #include <string.h>
 
-enum { SEND, WRITE, READ, ADD, COMPARE_SWAP, DATAGRAM };
+enum { SEND, WRITE, READ, ADD, COMPARE_SWAP, DATAGRAM, GATHER };
 
 struct request {
     uint64_t local, remote, operand, expected;
@@ -15,13 +15,18 @@ size_t oracle_entry(const struct request *request, uint8_t *entry)
 {
     static const uint8_t opcodes[] = {MLX5_OPCODE_SEND_IMM,  MLX5_OPCODE_RDMA_WRITE,
                                       MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_ATOMIC_FA,
-                                      MLX5_OPCODE_ATOMIC_CS, MLX5_OPCODE_SEND};
+                                      MLX5_OPCODE_ATOMIC_CS, MLX5_OPCODE_SEND,
+                                      MLX5_OPCODE_SEND_IMM};
     uint8_t *next = entry + sizeof(struct mlx5_wqe_ctrl_seg);
     if (request->vector) {
         memcpy(next, request->vector, sizeof(struct mlx5_wqe_datagram_seg));
         next += sizeof(struct mlx5_wqe_datagram_seg);
     }
-    if (request->kind != SEND && request->kind != DATAGRAM) {
+    if (request->kind == GATHER) {
+        /* Its header is in the fields that a send does not use. */
+        mlx5dv_set_data_seg((void *)next, request->operand, request->remote_key, request->remote);
+        next += sizeof(struct mlx5_wqe_data_seg);
+    } else if (request->kind != SEND && request->kind != DATAGRAM) {
         *(struct mlx5_wqe_raddr_seg *)next = (struct mlx5_wqe_raddr_seg){
             .raddr = htobe64(request->remote), .rkey = htobe32(request->remote_key)};
         next += sizeof(struct mlx5_wqe_raddr_seg);
@@ -44,7 +49,7 @@ size_t oracle_entry(const struct request *request, uint8_t *entry)
                    (request->fence ? MLX5_WQE_CTRL_FENCE : 0);
     mlx5dv_set_ctrl_seg((void *)entry, request->index, opcodes[request->kind], 0, request->queue,
                         mode, (next - entry + 15) / 16, 0,
-                        request->kind == SEND ? htobe32(request->label) : 0);
+                        request->kind == SEND || request->kind == GATHER ? htobe32(request->label) : 0);
     return next - entry;
 }
 

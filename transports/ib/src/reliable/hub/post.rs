@@ -64,6 +64,22 @@ impl<Q: ReliableQueues> Hub<Q> {
         self.post(key, Mark::new(Purpose::Message, buffer), work)
     }
 
+    /// A message whose payload, which is not empty, stays in the user's registered memory.
+    pub fn send_lent(&mut self, key: Key, id: u8, header: &[u8], payload: Span) -> Sent {
+        let needs_buffer = !header.is_empty();
+        if !self.admit(key, Purpose::LentMessage, needs_buffer) {
+            return Sent::Full;
+        }
+        let label = Label::Lent { id, header: header.len() as u8 }.emit();
+        let buffer = self.spare.pop_if(|_| needs_buffer);
+        let work = match buffer {
+            Some(slot) => Work::Gather { label, header: self.fill(slot, header), payload },
+            None => Work::Send { label, data: Data::Registered(payload) },
+        };
+        let _ = self.post(key, Mark::new(Purpose::LentMessage, buffer), work);
+        Sent::Queued
+    }
+
     /// Of bytes that are copied at once: no more than a buffer holds.
     pub fn put_copy(&mut self, key: Key, bytes: &[u8], to: Remote) -> Sent {
         let needs_buffer = bytes.len() > self.inline;
@@ -71,12 +87,8 @@ impl<Q: ReliableQueues> Hub<Q> {
             return Sent::Full;
         }
         let buffer = if needs_buffer { self.spare.pop() } else { None };
-        let data = buffer.map_or(Data::Inline(bytes), |slot| {
-            let span = self.start_of(slot, bytes.len());
-            // SAFETY: the buffer was spare.
-            unsafe { buffers::bytes(span, bytes.len()) }.copy_from_slice(bytes);
-            Data::Registered(span)
-        });
+        let data =
+            buffer.map_or(Data::Inline(bytes), |slot| Data::Registered(self.fill(slot, bytes)));
         self.post(key, Mark::new(Purpose::Transfer, buffer), Work::Write { data, to })
     }
 
@@ -113,7 +125,7 @@ impl<Q: ReliableQueues> Hub<Q> {
         if fetch.is_some() { Sent::Queued } else { sent }
     }
 
-    /// Messages need no flush: the device delivers them by itself.
+    /// Messages that were copied need no flush: the device delivers them by itself.
     pub fn flush(&mut self, key: Key) -> Sent {
         let Some(channel) = self.channels.get_mut(key) else { return Sent::Queued };
         if let Phase::Failed(_) = channel.phase {
@@ -178,12 +190,21 @@ impl<Q: ReliableQueues> Hub<Q> {
         Span { length: length as u32, ..span }
     }
 
+    /// Copies to a buffer that has just been taken from the spare ones.
+    #[inline]
+    fn fill(&self, slot: u32, bytes: &[u8]) -> Span {
+        let span = self.start_of(slot, bytes.len());
+        // SAFETY: nothing else uses the buffer.
+        unsafe { buffers::bytes(span, bytes.len()) }.copy_from_slice(bytes);
+        span
+    }
+
     /// Whether the user can make a post now.
     #[inline]
     fn admit(&mut self, key: Key, purpose: Purpose, needs_buffer: bool) -> bool {
         let is_allowed = self.channels.get_mut(key).is_some_and(|channel| {
             channel.close_gate();
-            channel.is_open() && (purpose != Purpose::Message || !channel.credits.is_empty())
+            channel.is_open() && !(purpose.is_message() && channel.credits.is_empty())
         });
         let is_admitted =
             is_allowed && !(needs_buffer && self.spare.is_empty()) && self.has_room(key);
@@ -229,7 +250,7 @@ impl<Q: ReliableQueues> Hub<Q> {
             return Sent::Queued;
         };
         let mut flags = Flags::empty();
-        if mark.purpose == Purpose::Message {
+        if mark.purpose.is_message() {
             debts.asks += u32::from(credits.spend(1));
         }
         if mark.purpose != Purpose::Control {
