@@ -13,7 +13,8 @@ use crate::{Immediacy, Options, Outcome, Started};
 pub enum CloseMode {
     /// Completes when a flush would.
     Flush,
-    /// Completes at once, and this endpoint's unfinished sends complete with `CANCELED`.
+    /// This endpoint's unfinished sends complete with `CANCELED`. It waits only for what a device
+    /// is doing with the user's memory.
     Force,
 }
 
@@ -56,6 +57,7 @@ impl Endpoint {
     fn outlast_transfers(&self, options: &Options) -> Result<Started> {
         let mut rails = self.rails_with_accesses();
         rails.extend(self.known_rails().into_iter().filter(|_| self.moving.get() > 0));
+        rails.extend(self.message_link().filter(|link| link.holds_loans()));
         match options.immediacy {
             _ if rails.is_empty() => self.worker.finished(options, Outcome::OK),
             Immediacy::Required => Ok(Started::NOT_NOW),
@@ -71,10 +73,14 @@ impl Endpoint {
         if self.failure().is_some() {
             return;
         }
-        if let Err(error) = self.take_back_loans() {
+        if self.is_lending() {
+            // A message that a device has yet to read will arrive, so its buffer is not free.
+            self.abort_unsent(Status::CANCELED);
+        } else if let Err(error) = self.take_back_loans() {
             return self.fail(error);
+        } else {
+            self.abort_own_work(Status::CANCELED);
         }
-        self.abort_own_work(Status::CANCELED);
         self.say_goodbye(true);
     }
 }

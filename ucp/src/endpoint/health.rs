@@ -161,8 +161,12 @@ impl Endpoint {
 
     /// Ends the user's sends and flushes on a lane that holds no loan. True if there were any.
     pub(super) fn abort_own_work(&self, status: Status) -> bool {
-        self.abort_leaving(status)
-            | self.abort_ordered(status)
+        self.abort_leaving(status) | self.abort_unsent(status)
+    }
+
+    /// The same, but for those that only wait to have left.
+    pub(super) fn abort_unsent(&self, status: Status) -> bool {
+        self.abort_ordered(status)
             | self.worker.fail_offers(self, status)
             | self.worker.fail_receives(status, |receive| {
                 receive.endpoint.is(self) && receive.rendezvous.is_none()

@@ -265,10 +265,15 @@ impl Endpoint {
         domain.attr().shares_segments().then_some(domain)
     }
 
-    /// After this, the user's buffers are free and no earlier flush is reported.
+    /// Whether the lane is a link whose device may still read a message from a user's buffer.
+    pub(super) fn is_lending(&self) -> bool {
+        self.message_link().is_some_and(|link| link.holds_loans())
+    }
+
+    /// After this, the user's buffers are free and no earlier flush is reported. Not for a lane
+    /// that [is lending](Self::is_lending).
     pub(super) fn take_back_loans(&self) -> Result<()> {
-        // A link keeps its loans registered, so its device may read them to no harm. Any other
-        // lane gives back what it has borrowed only when it is dropped.
+        // Any lane but a link gives back what it has borrowed when it is dropped.
         let is_link =
             self.lanes.seat.with(|seat| seat.as_ref().map(Seat::forget_flushes)).is_some();
         if is_link || self.flush_lane() == Sent::Done { Ok(()) } else { self.open_lane() }

@@ -256,6 +256,10 @@ impl Link {
         self.waiters.with(|waiters| waiters.push_back(Waiter::Loan(registration)));
     }
 
+    pub(crate) fn holds_loans(&self) -> bool {
+        self.waiters.with(|waiters| waiters.iter().any(|one| matches!(one, Waiter::Loan(_))))
+    }
+
     pub(crate) fn on_flushed(&self) {
         let is_flush = |waiter: &Waiter| !matches!(waiter, Waiter::Loan(_));
         match self.waiters.with(|all| std::iter::from_fn(|| all.pop_front()).find(is_flush)) {
