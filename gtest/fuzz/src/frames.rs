@@ -31,7 +31,7 @@ fn widen(bytes: &[u8]) -> Vec<u8> {
     let word = |byte: &u8| match u64::from(*byte) {
         small @ ..0xe0 => small,
         key @ ..0xf8 => 1 << 32 | key & 7,
-        top => u64::MAX << (top & 7) * 8,
+        top => u64::MAX << ((top & 7) * 8),
     };
     bytes.iter().map(word).flat_map(u64::to_ne_bytes).collect()
 }

@@ -12,9 +12,11 @@ use uct::{
 
 const NAME: &str = "script";
 
+/// An id, the message's bytes, and perhaps a piece of payload that follows it.
+type Message = (u8, Vec<u8>, Vec<u8>);
+
 thread_local! {
-    /// The id and bytes of the next message, and perhaps a piece of payload that follows it.
-    pub static NEXT: RefCell<Option<(u8, Vec<u8>, Vec<u8>)>> = const { RefCell::new(None) };
+    pub static NEXT: RefCell<Option<Message>> = const { RefCell::new(None) };
 }
 
 struct Script;

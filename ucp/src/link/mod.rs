@@ -12,6 +12,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
 use ucs::{Error, IntMap, Key, Lent, Result, Slab, Status};
 use uct::{Capabilities, IfaceAttr, Pending, Sent};
 
@@ -117,7 +118,7 @@ impl Links {
 
     /// Fails the links whose peers have gone, and closes those that nobody on either side needs.
     pub(crate) fn check(&self) {
-        let keys = self.all.with(|all| Vec::from_iter(all.iter().map(|(key, _)| key)));
+        let keys: SmallVec<[Key; 16]> = self.all.with(|all| all.keys().collect());
         for link in keys.into_iter().filter_map(|key| self.at(key)) {
             let is_unused =
                 Rc::strong_count(&link) == 2 && link.waiters.with(|waiters| waiters.is_empty());

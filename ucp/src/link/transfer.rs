@@ -37,6 +37,9 @@ pub(super) struct Stripe {
     access: Option<Access>,
 }
 
+/// A get or a put.
+type Start = fn(&uct::Ep, Loan, u64, &[u8]) -> Result<Sent>;
+
 pub(super) struct Transfer {
     stripes: u32,
     result: Result<()>,
@@ -86,7 +89,7 @@ impl Link {
         }
         let (key, mut weakest) = (access.key.as_bytes(), Sent::Done);
         loop {
-            let (rest, start): (_, fn(&uct::Ep, Loan, u64, &[u8]) -> _) = match &mut access.action {
+            let (rest, start): (_, Start) = match &mut access.action {
                 Action::Atomic(atomic, old) => {
                     return self.ep.atomic(*atomic, access.address, key, *old);
                 }

@@ -39,13 +39,13 @@ impl Drop for Listener {
 /// A client that waits for an answer. Dropping it rejects it.
 pub struct Request {
     board: Shared,
-    link: Link,
+    link: Box<Link>,
     data: Vec<u8>,
 }
 
 impl Request {
     pub(super) fn new(board: Shared, link: Link, data: Vec<u8>) -> Self {
-        Self { board, link, data }
+        Self { board, link: Box::new(link), data }
     }
 
     pub fn client_address(&self) -> SocketAddr {
@@ -64,14 +64,14 @@ impl Request {
     /// The answer is with the kernel on return, so it arrives even if the connection is dropped.
     pub fn accept(mut self, data: &[u8], cookie: u64) -> Result<Connection> {
         self.link.accept(data, cookie)?;
-        Connection::new(self.board, self.link)
+        Connection::new(self.board, *self.link)
     }
 
     pub fn reject(self) {}
 
     /// Frees the request from its manager, and so from its thread.
     pub fn detach(self) -> Caller {
-        Caller { link: self.link, data: self.data }
+        Caller { link: *self.link, data: self.data }
     }
 }
 
