@@ -21,7 +21,7 @@ test-full: override TESTS += --include-ignored
 test-full: test
 
 unit-test:
-	$(CARGO) test --workspace --exclude rucx-gtest
+	$(CARGO) test --workspace --exclude rucx-gtest --no-fail-fast
 
 # The flag changes every crate, so these builds have a folder of their own.
 loom-test:

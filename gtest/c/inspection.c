@@ -91,9 +91,9 @@ PAIR_CASE(AM, a_callback_that_waits_is_named)
     node_listen_am(there, 1, 0, ask_from_inside, NULL);
     COMPLETE(ucp_am_send_nbx(here->ep, 1, NULL, 0, NULL, 0, PLAIN));
     PROGRESS_UNTIL(said[0] != '\0');
-    CHECK(is_done);
+        CHECK(is_done);
     CHECK_CONTAINS(said, "is stuck inside one call");
-    CHECK_CONTAINS(said, "eager short: 1 messages");
+    CHECK_CONTAINS(said, "1 messages, 0 bytes");
 }
 
 CASE(it_can_be_turned_off)

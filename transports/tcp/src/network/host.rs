@@ -1,6 +1,7 @@
 //! Network interfaces, and how promising an address of a peer looks from one.
 
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
+use std::num::NonZeroU32;
 use std::os::unix::fs::MetadataExt;
 
 use nix::ifaddrs::InterfaceAddress;
@@ -47,7 +48,7 @@ pub(crate) struct Device {
     pub subnets: Vec<Subnet>,
     /// Equal for devices that share their hardware, as an alias or a VLAN does with its parent.
     pub wire: u8,
-    pub(super) megabits: Option<u32>,
+    pub(super) megabits: Option<NonZeroU32>,
     /// It rides on another device, and so adds no bandwidth.
     pub(super) is_tunnel: bool,
 }
@@ -58,7 +59,7 @@ impl Device {
     }
 
     pub(crate) fn cost(&self) -> Cost {
-        let known = self.megabits.map(|megabits| f64::from(megabits) * 1e6 / 8.0);
+        let known = self.megabits.map(|megabits| f64::from(megabits.get()) * 1e6 / 8.0);
         let (latency, bandwidth) = match self.is_loopback() {
             true => (5e-6, 3e9),
             false => (15e-6, known.unwrap_or(USUAL_BANDWIDTH)),
@@ -68,7 +69,7 @@ impl Device {
 
     /// On the scale of [`Spot::speed`].
     pub(crate) fn speed(&self) -> u8 {
-        let megabits = f64::from(self.megabits.unwrap_or(MODEST_MEGABITS));
+        let megabits = f64::from(self.megabits.map_or(MODEST_MEGABITS, NonZeroU32::get));
         if self.is_tunnel { 0 } else { (4.0 * megabits.log2()).round() as u8 }
     }
 
@@ -202,7 +203,7 @@ impl Host {
                     .lines()
                     .any(|line| ["DEVTYPE=vxlan", "DEVTYPE=geneve"].contains(&line));
             // Unknown is -1.
-            device.megabits = read("speed").trim().parse().ok().filter(|&megabits| megabits > 0);
+            device.megabits = read("speed").trim().parse().ok();
             let hardware = own().find_map(ethernet_address).ok_or_else(|| name.to_owned());
             device.wire = *wires.entry(hardware).or_insert(device.wire);
         }
