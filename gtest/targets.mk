@@ -5,6 +5,10 @@ STAGE := $(abspath $(CARGO_TARGET_DIR))/stage
 RUCX_TEST_PREFIX ?= $(STAGE)
 # For the tests in gtest: a part of their names, or options of the test runner.
 TESTS ?=
+# With these, CI builds the unit tests and the loom models while gtest runs.
+UNIT_TARGET_DIR ?= $(CARGO_TARGET_DIR)
+UNIT_OPTIONS ?= --no-fail-fast
+
 
 .PHONY: stage peers test test-full unit-test loom-test gtest test-rdma test-device
 
@@ -14,18 +18,19 @@ stage:
 peers:
 	gtest/get-peers $(PEER_OPTIONS)
 
-test: unit-test loom-test gtest
+test: gtest unit-test loom-test
 
 test-full: PEER_OPTIONS := --full
 test-full: override TESTS += --include-ignored
 test-full: test
 
 unit-test:
-	$(CARGO) test --workspace --exclude rucx-gtest --no-fail-fast
+	$(CARGO) test --target-dir "$(UNIT_TARGET_DIR)" --workspace --exclude rucx-gtest $(UNIT_OPTIONS)
 
 # The flag changes every crate, so these builds have a folder of their own.
 loom-test:
-	RUSTFLAGS='--cfg loom' $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p rucx-shm --lib
+	RUSTFLAGS='--cfg loom' $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p rucx-shm --lib \
+		$(UNIT_OPTIONS)
 
 gtest: peers $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
 	RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) test -p rucx-gtest --no-fail-fast -- $(TESTS)

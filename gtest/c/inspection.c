@@ -11,12 +11,16 @@ static char said[1 << 20];
 static bool ask(const char *options)
 {
     char command[256];
-    snprintf(command, sizeof(command), "\"$LD_LIBRARY_PATH/../bin/ucx_info\" --pid %d %s 2>&1",
-             getpid(), options);
+    snprintf(command, sizeof(command),
+             "\"${LD_LIBRARY_PATH%%%%:*}/../bin/ucx_info\" --pid %d %s 2>&1", getpid(), options);
     FILE *tool = popen(command, "r");
     CHECK(tool != NULL);
     said[fread(said, 1, sizeof(said) - 1, tool)] = '\0';
-    return pclose(tool) == 0;
+        bool has_succeeded = pclose(tool) == 0;
+    if (!has_succeeded) {
+        fputs(said, stderr);
+    }
+    return has_succeeded;
 }
 
 static struct node *named_node(const char *name)

@@ -48,9 +48,13 @@ void run_for(double seconds)
     PROGRESS_UNTIL(check_now() > end);
 }
 
-const char *transports_of(ucp_ep_h ep)
+const char *transports_of(UNUSED ucp_ep_h ep)
 {
+#if UCP_API_VERSION < UCP_VERSION(1, 22)
+    check_skip("these headers cannot ask for an endpoint's transports");
+#else
     static char names[128];
+
     ucp_transport_entry_t entries[4];
     ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
                           .transports = {entries, COUNT_OF(entries), sizeof(entries[0])}};
@@ -59,7 +63,8 @@ const char *transports_of(ucp_ep_h ep)
     for (unsigned i = 0; i < attr.transports.num_entries; i++) {
         strcat(strcat(names, i == 0 ? "" : ","), entries[i].transport_name);
     }
-    return names;
+        return names;
+#endif
 }
 
 void check_transports(const char *file, int line, ucp_ep_h ep, const char *expected)
