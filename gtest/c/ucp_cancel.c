@@ -68,7 +68,17 @@ static void cancel_offers(size_t size)
 PAIR_AND_LOOPBACK_CASE(TAG, an_offer_is_cancelled_unless_it_has_matched_or_been_claimed)
 {
     only_on_rucx();
-    for_each_protocol(cancel_offers);
+        cancel_offers(MIB + 5);
+}
+
+PAIR_AND_LOOPBACK_CASE(TAG, a_synchronous_send_whose_data_has_left_goes_on)
+{
+    start(0, 8, ucp_tag_send_sync_nbx);
+    await_unexpected(there, 0);
+    cancel(0);
+    check_delivery(here->ep, there, 8);
+    receive_finish(receive_start(there, 0, EXACT, 8), 0, 8, 0);
+    CHECK(!end(0));
 }
 
 static ucs_status_t refuse_message(UNUSED void *arg, UNUSED const void *header,

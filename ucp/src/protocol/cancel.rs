@@ -23,10 +23,12 @@ impl Worker {
     pub(crate) fn cancel_send(&self, handle: RequestHandle, ticket: Key) {
         let offering = self.offers.with(|offers| {
             let offer = offers.get(ticket)?.as_ref().filter(|offer| offer.is_for(handle))?;
-            Some(offer.endpoint.share())
+            Some((offer.endpoint.share(), offer.is_enclosed))
         });
         match offering {
-            Some(endpoint) => {
+            // Programs written for UCX cancel a short synchronous send, and then receive it.
+            Some((_, true)) => {}
+            Some((endpoint, false)) => {
                 endpoint.notify(wire::Withdraw { from: endpoint.name(), offer: ticket.to_bits() })
             }
             None => _ = self.endpoint_at(ticket).inspect(|endpoint| endpoint.cancel_queued(handle)),

@@ -29,6 +29,8 @@ pub(crate) struct OpenOffer {
     fragments: Fragments,
     /// Any lets the receiver read the message, and so makes us wait for its release.
     grants: Grants,
+    /// The data has left with the offer.
+    pub(crate) is_enclosed: bool,
     request: Request,
 }
 
@@ -133,6 +135,7 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
         subject: message.subject,
         staging: None,
         grants,
+        is_enclosed: enclose,
         request: message.request,
     };
     endpoint.worker().put_back_offer(key, open);
