@@ -69,7 +69,7 @@ const FAILURES: &[Case] = &[
     (
         "unknown_transport",
         "UCX_TLS=pigeon ucx_info -p -u t",
-        &["'pigeon'", "choose from cma, posix"],
+        &["'pigeon'", "choose from cma, ", "posix, "],
     ),
     ("unknown_device", "UCX_NET_DEVICES=eth9 ucx_perftest", &["'eth9'", "choose from lo"]),
     (

@@ -143,9 +143,13 @@ CASE(complete_sends_arrive_with_no_further_call)
     unsigned count = flood(0.2, &stuck);
     CHECK(reset_connections() > 0);
     give_flood_count(count);
-    channel_sleep();
+        channel_sleep();
     far_finish();
+    /* The last send waits behind the repeated ones, until the peer reads those. */
+    far_start(channel_barrier);
     send_finish(stuck);
+    channel_barrier();
+    far_finish();
 }
 
 CASE(a_stopped_peer_is_waited_for)
