@@ -188,9 +188,11 @@ fn trials(source: &Path) -> Vec<Trial> {
             guest_test(title(&case, ""), short, move || case.run_in_guest())
         }));
     }
-    // `make test` has time for valgrind on the first case of each program.
+    // `make test` has time for valgrind on the first case of each program, and `sysv` adds little.
+
     for (index, case) in current.into_iter().enumerate() {
-        let trial = if index < transports.len() { test } else { long_test };
+        let is_sysv = case.transport.is_some_and(|(name, ..)| name == "sysv");
+        let trial = if index < transports.len() && !is_sysv { test } else { long_test };
         trials.push(trial(title(&case, "::valgrind"), move || case.run_under_valgrind()));
     }
     trials
