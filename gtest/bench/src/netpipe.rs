@@ -15,15 +15,13 @@ fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
         Mpi::OpenMpi => ("mpiexec.openmpi", "NPopenmpi", "netpipe-openmpi"),
         Mpi::Mpich => ("mpiexec.mpich", "NPmpich2", "netpipe-mpich2"),
     };
-    let options = match (mpi, series.library, series.route) {
-        (Mpi::Mpich, ..) => "-genv MPIR_CVAR_CH4_NETMOD ucx -genv MPIR_CVAR_NOLOCAL 1",
-        (_, Library::Btl, _) => "--mca pml ob1 --mca btl self,vader",
-        (_, Library::Libfabric, Route::Tcp) => {
+    let options = match (mpi, series.library) {
+        (Mpi::Mpich, _) => "-genv MPIR_CVAR_CH4_NETMOD ucx -genv MPIR_CVAR_NOLOCAL 1",
+        (_, Library::Btl) => "--mca pml ob1 --mca btl self,vader",
+        (_, Library::Libfabric) => {
             "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"
         }
-        (_, Library::Libfabric, _) => {
-            "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include shm"
-        }
+
         _ => {
             "--mca pml ucx --mca btl self \
              --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any"

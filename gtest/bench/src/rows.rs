@@ -258,8 +258,8 @@ fn protocols(route: Route) -> Vec<Row> {
 
 fn netpipe(route: Route) -> Vec<Row> {
     let mut rivals = vec![(Mpi::OpenMpi, Library::Ucx), (Mpi::Mpich, Library::Ucx)];
-    rivals.extend((route == SharedMemory).then_some((Mpi::OpenMpi, Library::Btl)));
-    rivals.push((Mpi::OpenMpi, Library::Libfabric));
+    // Open MPI 4.1 does not start on libfabric's shared memory.
+    rivals.push((Mpi::OpenMpi, if route == Tcp { Library::Libfabric } else { Library::Btl }));
     let against = |(mpi, rival)| {
         let series = Series::new(route, Workload::NetPipe(mpi));
         let target = (rival == Library::Ucx).then_some(AtMost(1.0));
