@@ -9,7 +9,6 @@ TESTS ?=
 UNIT_TARGET_DIR ?= $(CARGO_TARGET_DIR)
 UNIT_OPTIONS ?= --no-fail-fast
 
-
 .PHONY: stage peers test test-full unit-test loom-test gtest test-rdma test-device
 
 stage:

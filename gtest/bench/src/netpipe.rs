@@ -21,7 +21,6 @@ fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
         (_, Library::Libfabric) => {
             "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"
         }
-
         _ => {
             "--mca pml ucx --mca btl self \
              --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any"
