@@ -153,6 +153,7 @@ impl ContextBuilder {
     pub fn build(self) -> Result<Context> {
         let Self { features, config, named, name } = self;
         ucs::logging::init()?;
+        ucs::profile::calls::init()?;
         let declared = declared_settings();
         if let Some(name) = named.iter().find(|name| !ucs::config::is_known(name, &declared)) {
             return Err(ucs::error!(NO_ELEM, "there is no setting {name:?}")

@@ -45,6 +45,7 @@
 //! Settings are the `UCX_*` variables, under those of [`ContextBuilder::set`].
 //! Messages go to the `log` crate. A program with a logger of its own installs that before it
 //! calls this crate, which otherwise installs one that obeys `UCX_LOG_LEVEL`.
+//! In a debug build, or with the Cargo feature `prof`, `UCX_PROFILE_MODE` times each operation.
 #![warn(missing_docs)]
 
 mod am;

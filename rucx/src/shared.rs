@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::{Rc, Weak};
 use std::task::Waker;
 
+use ucs::profile::calls;
 use ucs::{IntMap, Lent};
 
 use crate::{Features, Result};
@@ -78,6 +79,7 @@ impl Shared {
 
     #[inline]
     pub(crate) fn progress(&self) -> u32 {
+        let _call = calls::enter("Worker::progress");
         let events = self.enter().progress();
         if self.has_loose_ends.get() {
             self.tie_loose_ends();

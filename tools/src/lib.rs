@@ -1,5 +1,6 @@
-//! What the command-line tools have in common: how they start and end, and their plots.
+//! What the command-line tools have in common: how they start and end, their manuals and plots.
 
+mod manual;
 pub mod plot;
 
 use std::io::{self, Write};
@@ -12,13 +13,28 @@ use clap::Parser;
 pub fn run<Options: Parser>(
     tool: impl FnOnce(Options, &mut dyn Write) -> anyhow::Result<()>,
 ) -> ExitCode {
-    rucx::keep_to_installed_transports();
-    let Err(error) = tool(Options::parse(), &mut io::stdout()) else { return ExitCode::SUCCESS };
+    run_without_transports(|options, out| {
+        rucx::keep_to_installed_transports();
+        tool(options, out)
+    })
+}
+
+/// As [`run`], for a tool that does not communicate.
+pub fn run_without_transports<Options: Parser>(
+    tool: impl FnOnce(Options, &mut dyn Write) -> anyhow::Result<()>,
+) -> ExitCode {
+    let Err(error) = tool(parse(), &mut io::stdout()) else { return ExitCode::SUCCESS };
     if error.downcast_ref().is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
     _ = writeln!(io::stderr(), "{}: {error:#}", Options::command().get_name());
     ExitCode::FAILURE
+}
+
+/// Parses the command line. Like `--help`, `--generate` prints its answer and exits.
+pub fn parse<Options: Parser>() -> Options {
+    manual::generate_if_asked(Options::command);
+    Options::parse()
 }
 
 /// Only writes to the output leave a tool as bare I/O errors.

@@ -2,6 +2,7 @@
 
 pub mod background;
 mod buffer_pool;
+pub mod build;
 pub mod config;
 pub mod copy;
 mod error;

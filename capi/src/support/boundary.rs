@@ -1,10 +1,13 @@
 //! How results leave for C: an error is one log line and a status, and a panic logs and aborts.
+//! Every call passes here, so this is also where the builds that can do so time it.
 
+use std::any::type_name_of_val;
 use std::ffi::c_void;
 use std::panic::Location;
 use std::ptr;
 use std::sync::Once;
 
+use ucs::profile::calls;
 use ucs::{Error, Result, Status, logging};
 
 /// Sets up logging and the panic policy. The library has no constructor, so each entry point that
@@ -14,7 +17,7 @@ pub fn init() {
     static INIT: Once = Once::new();
     INIT.call_once(|| {
         logging::abort_on_panic();
-        if let Err(error) = logging::init() {
+        for error in [logging::init(), calls::init()].into_iter().filter_map(Result::err) {
             log::error!("{error}");
         }
         crate::ucs::publish_log_settings();
@@ -56,10 +59,20 @@ pub fn pointer(body: impl FnOnce() -> Result<*mut c_void>) -> *mut c_void {
 #[inline(always)]
 #[track_caller]
 pub fn or_else<T>(body: impl FnOnce() -> Result<T>, failure: impl FnOnce(Status) -> T) -> T {
+    let _call = if calls::are_watched() && communicates(Location::caller()) {
+        calls::enter(type_name_of_val(&body))
+    } else {
+        None
+    };
     match body() {
         Ok(value) => value,
         Err(error) => failure(report(error)),
     }
+}
+
+/// The services are not timed: clients call some from inside `malloc`, where nothing may allocate.
+fn communicates(entry_point: &Location<'_>) -> bool {
+    ["src/ucp/", "src/uct/"].iter().any(|folder| entry_point.file().contains(folder))
 }
 
 /// Logs `error` at the caller's line, and returns its status.

@@ -2,12 +2,10 @@
 #![allow(dead_code, reason = "only C uses some of the constants")]
 
 use std::ffi::{c_char, c_int, c_short, c_uint};
+use std::ptr;
 use std::sync::atomic::{AtomicI16, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{fs, ptr};
 
-use ucs::profile::{Location, Modes, Profile};
-use ucs::{Error, Result};
+use ucs::profile::{Event, Kind, Location, Modes, Recorder};
 
 use super::text;
 use crate::base::{name_table, ucs_status_t};
@@ -46,37 +44,16 @@ c_enum! {
 #[doc(alias = "ucs_profile_context")]
 pub struct ucs_profile_context_t;
 
-pub struct Context {
-    profile: Mutex<Profile>,
-    file_template: String,
-}
-
 impl Handle for ucs_profile_context_t {
-    type Target = Context;
+    type Target = Recorder;
     const NAME: &str = "profile context";
-}
-
-impl Context {
-    fn lock(&self) -> MutexGuard<'_, Profile> {
-        self.profile.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn save(&self) -> Result<()> {
-        let profile = self.lock();
-        if profile.modes().is_empty() {
-            return Ok(());
-        }
-        let path = ucs::logging::expand_path(&self.file_template);
-        let failed = |error| Error::os(format!("cannot write the profile {path}"), error);
-        fs::write(&path, profile.to_bytes()).map_err(failed)
-    }
 }
 
 /// The name of each mode, and then null.
 #[unsafe(no_mangle)]
 pub static mut ucs_profile_mode_names: [*const c_char; 3] = name_table(&[c"accum", c"log"]);
 
-/// Null, which records nothing: the library does not profile itself.
+/// Null, which records nothing: a client makes a profile of its own.
 #[unsafe(no_mangle)]
 pub static mut ucs_profile_default_ctx: *mut ucs_profile_context_t = ptr::null_mut();
 
@@ -93,8 +70,8 @@ pub unsafe extern "C" fn ucs_profile_init(
         // SAFETY: the API's contract.
         let (file_template, out) =
             unsafe { (text::read(file_name).into_owned(), args::out(ctx_p, "ctx_p")?) };
-        let profile = Profile::new(Modes::from_bits_truncate(profile_mode), max_file_size);
-        out.write(handle::give(Context { profile: Mutex::new(profile), file_template }));
+        let modes = Modes::from_bits_truncate(profile_mode);
+        out.write(handle::give(Recorder::new(modes, max_file_size, file_template)));
         Ok(())
     })
 }
@@ -134,24 +111,21 @@ pub unsafe extern "C" fn ucs_profile_record(
         return;
     }
     // SAFETY: the API's contract.
-    let (id, profile) =
-        unsafe { (AtomicI16::from_ptr(loc_id_p), handle::get(ctx).map(Context::lock)) };
-    let Some(mut profile) = profile.ok().filter(|profile| !profile.modes().is_empty()) else {
+    let (id, recorder) = unsafe { (AtomicI16::from_ptr(loc_id_p), handle::get(ctx)) };
+    let recorder = recorder.ok().filter(|recorder| !recorder.modes().is_empty());
+    let Some((recorder, kind)) = recorder.zip(Kind::from_number(kind.0)) else {
         return id.store(UCS_PROFILE_LOC_ID_DISABLED, Relaxed);
     };
     // SAFETY: the API's contract.
     let [name, file, function] = [name, file, function].map(|text| unsafe { text::read(text) });
     // The number may be left from an earlier profile.
-    let known =
-        usize::try_from(id.load(Relaxed)).ok().and_then(|id| id.checked_sub(1)).filter(|&index| {
-            profile
-                .location(index)
-                .is_some_and(|it| it.line == line && it.file == file && it.name == name)
-        });
-    let index = known.unwrap_or_else(|| {
+    let is_this = |it: &Location| it.line == line && it.file == file && it.name == name;
+    let known = u32::try_from(id.load(Relaxed)).ok().and_then(|id| id.checked_sub(1));
+    let location = known.filter(|&index| recorder.has(index, is_this)).unwrap_or_else(|| {
         let (name, file, function) = (name.into(), file.into(), function.into());
-        profile.locate(Location { name, file, line, function, kind: kind.0 as u8 })
+        recorder.locate(Location { name, file, line, function, kind })
     });
-    id.store((index + 1).try_into().unwrap_or(UCS_PROFILE_LOC_ID_DISABLED), Relaxed);
-    profile.record(index, (param32, param64));
+    id.store((location + 1).try_into().unwrap_or(UCS_PROFILE_LOC_ID_DISABLED), Relaxed);
+    let track = recorder.track();
+    track.record(kind, Event { time: recorder.now(), parameters: (param32, param64), location });
 }

@@ -1,6 +1,9 @@
 //! Operations that end inside the call or do not start, and so can borrow their buffers.
 
+use std::any::type_name_of_val;
+
 use ucp::{Immediacy, Options, Sink, Source, Started};
+use ucs::profile::calls;
 
 use super::Origin;
 use crate::{Result, Status, TagInfo};
@@ -33,6 +36,7 @@ fn at_once(
     origin: Origin<'_>,
     start: impl FnOnce(&Options) -> Result<Started>,
 ) -> Result<Option<TagInfo>> {
+    let _call = calls::enter(type_name_of_val(&start));
     let mut options = Options::default();
     options.immediacy = Immediacy::Required;
     let _inside = origin.shared.enter();

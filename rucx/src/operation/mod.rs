@@ -5,6 +5,7 @@ mod borrowed;
 mod kind;
 mod request;
 
+use std::any::type_name_of_val;
 use std::fmt;
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
@@ -14,6 +15,7 @@ pub(crate) use borrowed::{receive_now, send_now};
 pub use kind::{Fetching, Kind, Received, Receiving, Sending};
 pub(crate) use request::Origin;
 use ucp::{Options, Sink, Source, Started};
+use ucs::profile::calls;
 
 use self::request::Request;
 use crate::{Error, Receivable, Result, Sendable, TagInfo, Word};
@@ -133,6 +135,7 @@ impl<K: Kind> Operation<K> {
         held: K,
         start: impl FnOnce(&mut K, &Options) -> Result<Started>,
     ) -> Self {
+        let _call = calls::enter(type_name_of_val(&start));
         let (mut held, _inside) = (MaybeUninit::new(held), origin.shared.enter());
         // SAFETY: it was just written.
         let state = match start(unsafe { held.assume_init_mut() }, &Options::default()) {
@@ -163,6 +166,7 @@ impl<K: Kind> Operation<K> {
     #[inline(always)]
     pub fn wait(mut self) -> K::Output {
         if let State::Pending(request) = &self.state {
+            let _call = calls::enter("Operation::wait");
             request.wait();
         }
         // SAFETY: it is over.

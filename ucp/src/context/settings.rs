@@ -114,6 +114,7 @@ impl Value for ByDistance {
 pub fn declared_settings(registry: &Registry) -> Vec<Declaration> {
     [
         ucs::logging::DECLARED,
+        ucs::profile::calls::DECLARED,
         Settings::DECLARED,
         ucs::Speeds::DECLARED,
         ucm::DECLARED,
