@@ -1,11 +1,12 @@
 #!/bin/sh
 # Lays out built binaries and headers as UCX does. No file records the prefix, so the tree can be moved.
-# usage: install.sh BUILD_DIR INCLUDE_DIR ROOT
+# usage: install.sh BUILD_DIR INCLUDE_DIR ROOT PLUGIN...
 set -eu
 
 build=$1
 headers=$2
 root=$3
+shift 3
 package=$(dirname "$0")
 core=librucx.so.0
 scratch=$(mktemp -d)
@@ -35,12 +36,13 @@ install_filter() {
     ln -sfn "$soname" "$root/lib/lib$1.so"
 }
 
-# Installs those of the files $2... that exist into the folder $1.
-install_built() {
-    folder=$1
-    shift
-    for file; do
-        if [ -e "$file" ]; then install -m 755 "$file" "$folder"; fi
+# Installs the tool $1, with the man page and the completions that it generates.
+install_tool() {
+    install -m 755 "$build/$1" "$root/bin"
+    for form in "man:man/man1/$1.1" "bash:bash-completion/completions/$1" \
+        "zsh:zsh/site-functions/_$1" "fish:fish/vendor_completions.d/$1.fish"; do
+        "$build/$1" --generate "${form%%:*}" > "$scratch/generated"
+        install -D -m 644 "$scratch/generated" "$root/share/${form#*:}"
     done
 }
 
@@ -49,8 +51,13 @@ install -m 755 "$build/librucx_capi.so" "$root/lib/$core"
 for library in ucp uct ucs ucm; do
     install_filter "$library"
 done
-install_built "$root/lib/ucx" "$build"/libuct_*.so
-install_built "$root/bin" "$build/ucx_info" "$build/ucx_perftest"
+for plugin; do
+    install -m 755 "$build/libuct_$plugin.so" "$root/lib/ucx"
+done
+for tool in "$package"/../../tools/src/bin/*; do
+    install_tool "$(basename "$tool" .rs)"
+done
+install -D -m 644 "$package/../../LICENSE" "$root/share/doc/rucx/LICENSE"
 install -m 644 "$package"/pkgconfig/*.pc "$root/lib/pkgconfig"
 install -m 644 "$package"/cmake/*.cmake "$root/lib/cmake/ucx"
 (cd "$headers" && find . -name '*.h') | while read -r header; do

@@ -18,7 +18,7 @@ run: bench-program
 	$$host env LD_LIBRARY_PATH="$(RUCX_TEST_PREFIX)/lib" "$(BENCH_PROGRAM)" sweep
 
 bench: peers bench-program
-	$(CARGO) build --profile $(CARGO_PROFILE) --target-dir "$(CARGO_TARGET_DIR)" -p rucx-bench-rust
+	$(CARGO_BUILD) -p rucx-bench-rust
 	RUCX_TEST_PREFIX="$(RUCX_TEST_PREFIX)" $(CARGO) run --quiet -p rucx-bench -- \
 	    --program "$(BENCH_PROGRAM)" --rust-program "$(BUILD_DIR)/bench-rust" $(BENCH)
 
