@@ -106,10 +106,12 @@ impl Dialer {
         self.dials.values().map(|dial| dial.race.due().min(dial.next_check)).min()
     }
 
+    /// Only this loses a race, as it comes after all answers that have arrived.
     pub(super) fn on_time(&mut self, now: Instant) {
         for goal in Vec::from_iter(self.dials.keys().copied()) {
             self.check_handshakes(goal, now);
             self.pursue(goal, now);
+            self.end_if_lost(goal, now);
         }
     }
 
@@ -121,7 +123,7 @@ impl Dialer {
         self.pursue(goal, now);
     }
 
-    /// Starts the runners that are due, and sees whether the race is lost.
+    /// Starts the runners that are due.
     fn pursue(&mut self, goal: Goal, now: Instant) {
         let Some(dial) = self.dials.get_mut(&goal) else { return };
         while let Some(runner) = dial.race.next_start(now) {
@@ -146,7 +148,10 @@ impl Dialer {
                 Err(error) => dial.race.on_failed(runner, Setback::Blocked, error, now),
             }
         }
-        if dial.race.is_lost(now)
+    }
+
+    fn end_if_lost(&mut self, goal: Goal, now: Instant) {
+        if self.dials.get(&goal).is_some_and(|dial| dial.race.is_lost(now))
             && let Some(dial) = self.end(goal)
         {
             let error = unreachable(&dial.paths, dial.race.causes(now).collect());

@@ -1,5 +1,8 @@
 //! When to try each path to a peer, and when to give up. Nothing here does I/O or reads a clock.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::{Duration, Instant};
 
 use ucs::Error;
@@ -61,6 +64,8 @@ pub(super) struct Race {
     started: Instant,
     deadline: Instant,
     refused_at: Option<Instant>,
+    /// Until then, a runner that started late may yet answer.
+    reprieve: Instant,
     second_chances: u32,
     /// The runner that has found the peer, and made the request. There is one at a time.
     leader: Option<usize>,
@@ -85,6 +90,7 @@ impl Race {
             started: now,
             deadline: after(now, terms.to_connect),
             refused_at: None,
+            reprieve: now,
             second_chances: SECOND_CHANCES,
             leader: None,
         }
@@ -100,10 +106,20 @@ impl Race {
 
     /// A runner that is to start connecting now.
     pub(super) fn next_start(&mut self, now: Instant) -> Option<usize> {
-        let is_due = |runner: &Runner| matches!(runner.stage, Stage::Waiting(time) if time <= now);
-        let index = self.runners.iter().position(is_due).filter(|_| self.leader.is_none())?;
+        let (index, planned) = self.planned_starts().find(|(_, planned)| *planned <= now)?;
+        // Time in which this process did not run says nothing about the peer.
+        let owed = self.time_limit().saturating_duration_since(planned).min(LAST_CALL);
+        self.reprieve = self.reprieve.max(now + owed);
         self.runners[index].stage = Stage::Connecting;
         Some(index)
+    }
+
+    /// None starts while there is a leader.
+    fn planned_starts(&self) -> impl Iterator<Item = (usize, Instant)> {
+        self.runners.iter().enumerate().filter_map(|(index, runner)| match runner.stage {
+            Stage::Waiting(time) if self.leader.is_none() => Some((index, time)),
+            _ => None,
+        })
     }
 
     pub(super) fn on_connected(&mut self, index: usize) {
@@ -116,6 +132,7 @@ impl Race {
 
     /// Returns whether this runner leads. If not, it hangs up, and stands by.
     pub(super) fn on_found(&mut self, index: usize, now: Instant) -> bool {
+        self.refused_at = None;
         let leads = *self.leader.get_or_insert(index) == index;
         if !leads {
             self.runners[index].stage = Stage::Waiting(now);
@@ -124,7 +141,7 @@ impl Race {
     }
 
     pub(super) fn on_failed(&mut self, index: usize, setback: Setback, cause: Error, now: Instant) {
-        self.leader.take_if(|leader| *leader == index);
+        let had_found_peer = self.leader.take_if(|leader| *leader == index).is_some();
         let has_second_chance = setback == Setback::Cut && self.second_chances > 0;
         if has_second_chance {
             self.second_chances = if now < self.deadline { self.second_chances - 1 } else { 0 };
@@ -134,7 +151,13 @@ impl Race {
         let goes_on = has_second_chance || self.terms.persists;
         runner.stage = if goes_on { Stage::Waiting(now + RETRY) } else { Stage::Out };
         let was_untried = runner.cause.replace(cause).is_none();
-        let is_refused = runner.is_proven && setback != Setback::Blocked;
+        let is_refused = runner.is_proven
+            && match setback {
+                Setback::Refused => true,
+                // Whatever broke the channel may strike a handshake too.
+                Setback::Cut => !has_second_chance && !had_found_peer,
+                Setback::Blocked => false,
+            };
         if is_refused {
             self.refused_at.get_or_insert(now);
         }
@@ -150,10 +173,14 @@ impl Race {
         })
     }
 
+    /// By when a host must have answered.
+    fn time_limit(&self) -> Instant {
+        self.refused_at.map_or(self.deadline, |time| self.deadline.min(time + LAST_CALL))
+    }
+
     /// When the race is lost, unless something happens first.
     fn end(&self) -> Instant {
-        let deadline =
-            self.refused_at.map_or(self.deadline, |time| self.deadline.min(time + LAST_CALL));
+        let deadline = self.time_limit().max(self.reprieve);
         match self.runners.iter().map(|runner| runner.stage) {
             stages if stages.clone().any(|stage| stage == Stage::Connected) => {
                 deadline.max(after(self.started, self.terms.to_answer))
@@ -169,11 +196,7 @@ impl Race {
 
     /// When to look again.
     pub(super) fn due(&self) -> Instant {
-        let starts = self.runners.iter().filter_map(|runner| match runner.stage {
-            Stage::Waiting(time) if self.leader.is_none() => Some(time),
-            _ => None,
-        });
-        starts.fold(self.end(), Instant::min)
+        self.planned_starts().map(|(_, time)| time).fold(self.end(), Instant::min)
     }
 
     /// What went wrong for each runner of a race that is lost.
@@ -188,115 +211,5 @@ impl Race {
             (_, None) => ucs::error!(TIMED_OUT, "no answer in {waited:.1} s")
                 .with_remedy("check routes, firewalls and UCX_NET_DEVICES"),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const FIRST_CONTACT: Terms = Terms {
-        to_connect: Duration::from_secs(10),
-        to_answer: Duration::from_secs(600),
-        persists: false,
-    };
-    const RESUMPTION: Terms =
-        Terms { to_connect: Duration::from_secs(20), to_answer: Duration::MAX, persists: true };
-
-    /// What a path does at once when it is tried.
-    #[derive(Clone, Copy)]
-    enum Fate {
-        BlackHole,
-        Mute,
-        Fails(Setback),
-    }
-
-    /// Runs a race that nobody wins. Returns each start, and the end, in milliseconds.
-    fn run(fates: &[Fate], proven: Option<usize>, terms: Terms) -> (Vec<(usize, u128)>, u128) {
-        let proven = Vec::from_iter((0..fates.len()).map(|index| Some(index) == proven));
-        let (zero, mut starts) = (Instant::now(), Vec::new());
-        let (mut race, mut now) = (Race::new(&proven, terms, zero), zero);
-        loop {
-            while let Some(index) = race.next_start(now) {
-                starts.push((index, (now - zero).as_millis()));
-                match fates[index] {
-                    Fate::BlackHole => {}
-                    Fate::Mute => race.on_connected(index),
-                    Fate::Fails(how) => {
-                        race.on_failed(index, how, ucs::error!(IO_ERROR, "no"), now)
-                    }
-                }
-            }
-            if race.is_lost(now) {
-                return (starts, (now - zero).as_millis());
-            }
-            assert!(race.due() > now);
-            now = race.due();
-        }
-    }
-
-    #[test]
-    fn black_holes_take_one_timeout_together() {
-        let (starts, end) = run(&[Fate::BlackHole; 3], None, FIRST_CONTACT);
-        assert_eq!((starts, end), (vec![(0, 0), (1, 100), (2, 200)], 10_000));
-        let (starts, end) = run(&[Fate::BlackHole; 48], None, FIRST_CONTACT);
-        assert!(starts.len() == 48 && starts[47].1 <= 400 && end == 10_000, "{starts:?}");
-    }
-
-    #[test]
-    fn a_failure_starts_the_next_path_at_once() {
-        let fates = [Fate::Fails(Setback::Refused), Fate::Fails(Setback::Blocked)];
-        assert_eq!(run(&fates, None, FIRST_CONTACT), (vec![(0, 0), (1, 0)], 0));
-    }
-
-    #[test]
-    fn a_host_that_answers_is_waited_for_but_keeps_no_path_out() {
-        let outcome = run(&[Fate::Mute, Fate::BlackHole], None, FIRST_CONTACT);
-        assert_eq!(outcome, (vec![(0, 0), (1, 400)], 600_000));
-    }
-
-    #[test]
-    fn a_cut_handshake_is_begun_again_a_few_times() {
-        let (starts, end) = run(&[Fate::Fails(Setback::Cut)], None, FIRST_CONTACT);
-        assert_eq!((starts.len(), end), (4, 300));
-    }
-
-    #[test]
-    fn slow_cuts_do_not_multiply_the_timeout() {
-        let mut now = Instant::now();
-        let (mut race, mut starts) = (Race::new(&[false], FIRST_CONTACT, now), 0);
-        while let Some(index) = race.next_start(now) {
-            race.on_connected(index);
-            now += FIRST_CONTACT.to_connect;
-            race.on_failed(index, Setback::Cut, ucs::error!(IO_ERROR, "no"), now);
-            (now, starts) = (now + RETRY, starts + 1);
-        }
-        assert!(starts == 2 && race.is_lost(now));
-    }
-
-    #[test]
-    fn a_refusal_where_the_peer_was_does_not_wait_for_black_holes() {
-        let fates = [Fate::Fails(Setback::Refused), Fate::BlackHole, Fate::BlackHole];
-        let (starts, end) = run(&fates, Some(0), RESUMPTION);
-        assert_eq!((&starts[..4], end), (&[(0, 0), (1, 0), (2, 0), (0, 100)][..], 500));
-        assert_eq!(run(&fates, Some(1), RESUMPTION).1, 20_000);
-    }
-
-    #[test]
-    fn a_link_that_is_down_is_tried_until_the_deadline() {
-        let (starts, end) = run(&[Fate::Fails(Setback::Blocked)], Some(0), RESUMPTION);
-        assert_eq!((starts.len(), end), (201, 20_000));
-    }
-
-    #[test]
-    fn one_runner_leads_at_a_time_and_another_takes_over() {
-        let now = Instant::now() + LAST_START;
-        let mut race = Race::new(&[false; 2], FIRST_CONTACT, now - LAST_START);
-        assert_eq!([race.next_start(now), race.next_start(now)], [Some(0), Some(1)]);
-        (0..2).for_each(|index| race.on_connected(index));
-        assert!(race.on_found(1, now) && !race.on_found(0, now));
-        assert_eq!(race.next_start(now), None);
-        race.on_failed(1, Setback::Blocked, ucs::error!(IO_ERROR, "no"), now);
-        assert_eq!(race.next_start(now), Some(0));
     }
 }
