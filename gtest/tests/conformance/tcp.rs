@@ -189,6 +189,8 @@ fn a_wrong_answer_names_the_address(rig: &Rig) {
 }
 
 fn no_answer_ends_at_the_deadline(rig: &Rig) {
+    // It comes if this process is held up for a second.
+    println!("expect-log: it may be stopped");
     let (address, _listener) = impostor(rig);
     let node = node_with(rig, &[("TCP_CONN_TIMEOUT", "100ms"), ("TCP_ANSWER_TIMEOUT", "300ms")]);
     let error = failure_to_reach(&node, &address);

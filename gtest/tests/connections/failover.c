@@ -49,11 +49,42 @@ CASE(resets_on_one_network)
     hosts_finish();
 }
 
-CASE(resets_while_striping)
+/* Most of these come before the rails that the last one took have been dialled again. */
+CASE(resets_on_two_networks)
 {
     start(2);
     both_run(converse_with_resets);
-    CHECK(bytes_out(2) > MIB && bytes_in(2) > MIB);
+    hosts_finish();
+}
+
+/* Waits until both networks have carried a stripe each way since the last reset. */
+static void reset_when_striping(UNUSED unsigned number)
+{
+    static uint64_t at_reset[4];
+    const uint64_t carried[] = {bytes_out(1), bytes_in(1), bytes_out(2), bytes_in(2)};
+    for (size_t i = 0; i < COUNT_OF(carried); i++) {
+        if (carried[i] - at_reset[i] < 256 * KIB) {
+            return;
+        }
+    }
+    resets += reset_connections() > 0;
+    memcpy(at_reset, carried, sizeof(carried));
+}
+
+static void converse_with_resets_of_rails(void)
+{
+    converse_through(reset_when_striping);
+}
+
+static bool has_reset_often(void)
+{
+    return resets >= 10;
+}
+
+CASE(resets_while_striping)
+{
+    start(2);
+    repeat_until(has_reset_often, converse_with_resets_of_rails);
     hosts_finish();
 }
 
@@ -143,7 +174,7 @@ CASE(complete_sends_arrive_with_no_further_call)
     unsigned count = flood(0.2, &stuck);
     CHECK(reset_connections() > 0);
     give_flood_count(count);
-        channel_sleep();
+    channel_sleep();
     far_finish();
     /* The last send waits behind the repeated ones, until the peer reads those. */
     far_start(channel_barrier);
@@ -199,12 +230,6 @@ CASE(replay_takes_bounded_memory)
     }
     CHECK(resident_bytes() < before + 14 * MIB);
     hosts_finish();
-}
-
-static void hang_up(void)
-{
-    node_hang_up(here);
-    PROGRESS_UNTIL(count_connections() == 0);
 }
 
 CASE(the_connection_closes_with_its_endpoints)

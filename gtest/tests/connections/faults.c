@@ -87,8 +87,11 @@ PARTITION_CASE(a_partition_while_a_stopped_peer_has_its_window_full)
     doze(limit);
     CHECK_EQ(failure.calls, 0);
     filter(1, "drop");
+    /* The peer's kernel may have found room for the stuck one meanwhile. */
+    struct message send = send_start(here->ep, 0, LARGE, 0);
     expect_failure_within(limit);
-    CHECK_ERROR(finish(stuck.request));
+    CHECK_ERROR(finish(send.request));
+    finish(stuck.request);
 }
 
 CASE(long_a_partition_of_every_path_with_failover)

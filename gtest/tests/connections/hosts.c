@@ -187,7 +187,14 @@ static void close_node(void)
     forked_close();
 }
 
+static void quit(void)
+{
+    _exit(EXIT_SUCCESS);
+}
+
 void hosts_finish(void)
 {
     both_run(close_node);
+    far_start(quit);
+    far_reap();
 }

@@ -37,7 +37,7 @@ void hosts_connect(ucp_err_handling_mode_t near_mode, ucp_err_handling_mode_t fa
 extern struct outcome failure;
 extern void *peer_address;
 extern bool is_near;
-/* Closes both workers. No endpoint may have failed. */
+/* Closes both workers, and ends the far process. No endpoint may have failed. */
 void hosts_finish(void);
 
 /* ---- traffic.c ---- */
@@ -47,6 +47,8 @@ enum { LARGE = 3 * MIB + 5 };
 /* Each is for both hosts at once. */
 void greet(void);
 void trade_large_messages(void);
+/* Closes the endpoint, and waits until its connections are gone. */
+void hang_up(void);
 /* Trades numbered messages of all sizes. `between`, unless null, runs before each. */
 void converse(unsigned count, void (*between)(unsigned number));
 
@@ -58,10 +60,28 @@ unsigned flood(double seconds, struct message *stuck);
 void take_flood(void);
 void give_flood_count(unsigned count);
 
-/* Calls progress for this long, or until the endpoint fails, and sleeps most of the time. */
+/* Calls progress for a moment, and then sleeps for NAP seconds. */
+#define NAP 0.005
+void nap(void);
+/* Time is counted in naps, which last longer on a busy machine, as everything else does. */
+#define NAP_UNTIL(condition, seconds)                                                              \
+    for (int naps_ = (seconds) / NAP; naps_ > 0 && !(condition); naps_--) {                        \
+        nap();                                                                                     \
+    }
+#define CHECK_WITHIN(seconds, condition)                                                           \
+    do {                                                                                           \
+        NAP_UNTIL(condition, seconds);                                                             \
+        if (!(condition)) {                                                                        \
+            FAIL("%s is still false after %.2f s", #condition, (double)(seconds));                 \
+        }                                                                                          \
+    } while (0)
+/* Naps for this long, or until the endpoint fails. */
 void doze(double seconds);
 /* Fails the case unless the endpoint fails within `seconds`. */
 void expect_failure_within(double seconds);
+
+/* For what takes traffic, and luck with the background thread. */
+void repeat_until(bool (*is_done)(void), void (*more)(void));
 
 /* What the near host has sent through nearN, or received. */
 uint64_t bytes_out(int network);

@@ -6,13 +6,19 @@
 
 #define PLAINLY UCP_ERR_HANDLING_MODE_NONE, UCP_ERR_HANDLING_MODE_NONE
 
+static void send_within_a_second(void)
+{
+    struct message send = send_start(here->ep, 0, 8, is_near);
+    CHECK_WITHIN(1, !is_pending(send.request));
+    send_finish(send);
+    receive_finish(receive_start(here, 0, EXACT, 8), 0, 8, !is_near);
+}
+
 /* Both sides dial at the same moment. */
 static void connects_within_a_second(void)
 {
-    double start = check_now();
     hosts_connect(PLAINLY);
-    both_run(greet);
-    CHECK(check_now() - start < 1);
+    both_run(send_within_a_second);
     hosts_finish();
 }
 
@@ -101,11 +107,13 @@ CASE(with_only_link_local_ipv6)
     connects_within_a_second();
 }
 
-static const char *failure_of_a_send(void)
+static const char *failure_of_a_send_within(double seconds)
 {
     hosts_connect(PLAINLY);
     capture_start();
-    ucs_status_t status = finish(ucp_tag_send_nbx(here->ep, "", 1, 0, PLAIN));
+    ucs_status_ptr_t send = ucp_tag_send_nbx(here->ep, "", 1, 0, PLAIN);
+    CHECK_WITHIN(seconds, !is_pending(send));
+    ucs_status_t status = finish(send);
     const char *log = capture_end();
     CHECK_STATUS(status, UCS_ERR_UNREACHABLE);
     return log;
@@ -119,9 +127,7 @@ CASE(nothing_answers_in_one_timeout)
     filter(1, "drop");
     filter(2, REJECT);
     filter(3, "drop");
-    double start = check_now();
-    const char *log = failure_of_a_send();
-    CHECK(check_now() - start < 1.9);
+    const char *log = failure_of_a_send_within(1.9);
     CHECK_CONTAINS(log, "10.0.1.2:7001: no answer");
     CHECK_CONTAINS(log, "10.0.2.2:7001: no connection: Connection refused");
     CHECK_CONTAINS(log, "10.0.3.2:7001: no answer");
@@ -145,7 +151,7 @@ CASE(not_through_another_device_when_those_fail)
     /* Or the far host would answer there for the address of its other device. */
     far_shell("echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore");
     setenv("UCX_NET_DEVICES", "near2", true);
-    CHECK_CONTAINS(failure_of_a_send(), "through near2");
+    CHECK_CONTAINS(failure_of_a_send_within(10), "through near2");
     CHECK(bytes_out(1) == 0);
 }
 

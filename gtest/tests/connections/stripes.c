@@ -10,16 +10,41 @@ static void start_trading(void)
     both_run(trade_large_messages);
 }
 
-/* How many of the networks carried a fair share, which must hold for both directions. */
-static int busy_networks(int networks)
+static int networks, rails;
+
+/* How many of the networks have carried a fair share in one direction. */
+static int busy_networks(uint64_t (*bytes)(int network))
 {
-    int out = 0, in = 0;
+    int count = 0;
     for (int network = 1; network <= networks; network++) {
-        out += bytes_out(network) > LARGE;
-        in += bytes_in(network) > LARGE;
+        count += bytes(network) > LARGE;
     }
-    CHECK_EQ(in, out);
-    return out;
+    return count;
+}
+
+static bool are_rails_busy(void)
+{
+    return busy_networks(bytes_out) >= rails && busy_networks(bytes_in) >= rails;
+}
+
+static void trade_some_more(void)
+{
+    doze(0.02);
+    both_run(trade_large_messages);
+}
+
+/* Messages do not wait for rails, so any number may pass before one is in use. */
+static void check_stripes(int expected, int of_networks)
+{
+    rails = expected;
+    networks = of_networks;
+    start_trading();
+    repeat_until(are_rails_busy, trade_some_more);
+    trade_some_more();
+    CHECK_EQ(busy_networks(bytes_out), rails);
+    CHECK_EQ(busy_networks(bytes_in), rails);
+    /* The first connection carries both directions. */
+    CHECK_EQ(count_connections(), 2 * rails - 1);
 }
 
 static void converse_at_length(void)
@@ -30,8 +55,7 @@ static void converse_at_length(void)
 CASE(two_of_three_networks_by_default)
 {
     hosts_start(3);
-    start_trading();
-    CHECK_EQ(busy_networks(3), 2);
+    check_stripes(2, 3);
     both_run(converse_at_length);
     hosts_finish();
 }
@@ -40,8 +64,7 @@ CASE(as_many_as_the_setting_allows)
 {
     setenv("UCX_MAX_RNDV_RAILS", "3", true);
     hosts_start(4);
-    start_trading();
-    CHECK_EQ(busy_networks(4), 3);
+    check_stripes(3, 4);
     both_run(converse_at_length);
     hosts_finish();
 }
@@ -50,8 +73,7 @@ CASE(none_if_the_setting_says_so)
 {
     setenv("UCX_MAX_RNDV_RAILS", "1", true);
     hosts_start(2);
-    start_trading();
-    CHECK_EQ(busy_networks(2), 1);
+    check_stripes(1, 2);
     hosts_finish();
 }
 
@@ -59,10 +81,7 @@ CASE(past_a_network_that_does_not_work)
 {
     hosts_start(3);
     filter(2, "drop");
-    start_trading();
-    PROGRESS_UNTIL(count_connections() == 3);
-    both_run(trade_large_messages);
-    CHECK_EQ(busy_networks(3), 2);
+    check_stripes(2, 3);
     hosts_finish();
 }
 
@@ -102,17 +121,10 @@ CASE(none_inside_one_host)
     pair_close();
 }
 
-static void hang_up(void)
-{
-    node_hang_up(here);
-    PROGRESS_UNTIL(count_connections() == 0);
-}
-
 CASE(rails_close_with_their_endpoints)
 {
     hosts_start(2);
-    start_trading();
-    CHECK_EQ(count_connections(), 3);
+    check_stripes(2, 2);
     both_run(hang_up);
     hosts_finish();
 }

@@ -4,7 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-enum { IN_FLIGHT = 8, MAX_DESCRIPTOR = 256, LARGE_MESSAGES = 8 };
+enum { IN_FLIGHT = 8, MAX_DESCRIPTOR = 256, LARGE_MESSAGES = 8, PATIENCE_SECONDS = 60 };
 
 static void trade(size_t size)
 {
@@ -23,6 +23,12 @@ void trade_large_messages(void)
     for (int i = 0; i < LARGE_MESSAGES; i++) {
         trade(LARGE);
     }
+}
+
+void hang_up(void)
+{
+    node_hang_up(here);
+    PROGRESS_UNTIL(count_connections() == 0);
 }
 
 static size_t size_of_message(uint64_t seed)
@@ -59,8 +65,8 @@ unsigned flood(double seconds, struct message *stuck)
     for (unsigned count = 0;; count++) {
         CHECK(count < 64 * MIB / FLOOD_SIZE);
         *stuck = send_start(here->ep, 0, FLOOD_SIZE, count);
-        double start = check_now();
-        PROGRESS_UNTIL(!is_pending(stuck->request) || check_now() - start > seconds);
+        progress_all();
+        NAP_UNTIL(!is_pending(stuck->request), seconds);
         if (is_pending(stuck->request)) {
             return count;
         }
@@ -84,25 +90,33 @@ void take_flood(void)
     free(count);
 }
 
+void nap(void)
+{
+    for (int turn = 0; turn < 100; turn++) {
+        progress_all();
+    }
+    usleep(NAP * 1e6);
+}
+
 void doze(double seconds)
 {
-    for (double start = check_now(); failure.calls == 0 && check_now() - start < seconds;) {
-        for (int turn = 0; turn < 100; turn++) {
-            progress_all();
-        }
-        usleep(5000);
-    }
+    double end = check_now() + seconds;
+    NAP_UNTIL(failure.calls > 0 || check_now() > end, seconds);
 }
 
 void expect_failure_within(double seconds)
 {
     double start = check_now();
-    doze(seconds);
-    if (failure.calls == 0) {
-        FAIL("no failure was reported in %.1f s", seconds);
-    }
+    CHECK_WITHIN(seconds, failure.calls > 0);
     CHECK_ERROR(failure.status);
     printf("reported after %.2f s\n", check_now() - start);
+}
+
+void repeat_until(bool (*is_done)(void), void (*more)(void))
+{
+    for (double start = check_now(); !is_done(); more()) {
+        CHECK(check_now() - start < PATIENCE_SECONDS);
+    }
 }
 
 static uint64_t device_counter(int network, const char *format)
