@@ -1,5 +1,5 @@
 /* Handlers of descriptors and timers. */
-#include "check.h"
+#include "fixture.h"
 
 #include <sys/eventfd.h>
 #include <ucs/async/async_fwd.h>
@@ -38,6 +38,26 @@ static void serve_a_descriptor(ucs_async_mode_t mode)
 CASE(the_background_thread_serves_a_descriptor)
 {
     serve_a_descriptor(UCS_ASYNC_MODE_THREAD_MUTEX);
+}
+
+static void take_a_while(int fd, ucs_event_set_types_t events, void *arg)
+{
+    drain(fd, events, arg);
+    usleep(50000);
+    calls++;
+}
+
+CASE(removal_waits_for_a_callback_that_began_before_a_change)
+{
+    only_on_rucx();
+    int fd = eventfd(1, EFD_NONBLOCK);
+    CHECK_OK(ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_MUTEX, fd, UCS_EVENT_SET_EVREAD,
+                                         take_a_while, &calls, NULL));
+    POLL_UNTIL(0, calls > 0);
+    CHECK_OK(ucs_async_modify_handler(fd, UCS_EVENT_SET_EVERR));
+    CHECK_OK(ucs_async_modify_handler(fd, UCS_EVENT_SET_EVREAD));
+    CHECK_OK(ucs_async_remove_handler(fd, 1));
+    CHECK_EQ(calls, 2);
 }
 
 CASE(polling_serves_a_descriptor)

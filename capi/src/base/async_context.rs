@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use super::ucs_event_set_types_t;
 
-/// Keeps background handlers from running beside a worker's own calls.
+/// A group of handlers.
 #[doc(alias = "ucs_async_context")]
 pub struct ucs_async_context_t;
 

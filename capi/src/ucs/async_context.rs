@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use parking_lot::{Mutex, MutexGuard};
 use ucs::background::Watch;
 use ucs::system::PerProcess;
 use ucs::{Error, Interest, Result, Status, bail};
@@ -50,6 +51,8 @@ struct State {
     is_running: bool,
     is_removed: bool,
     watch: Option<Watch>,
+    /// Earlier forms of this handler, whose callback may still be running.
+    replaced: Vec<Weak<Handler>>,
 }
 
 struct Handler {
@@ -59,13 +62,9 @@ struct Handler {
     source: Source,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn handlers() -> MutexGuard<'static, BTreeMap<c_int, Arc<Handler>>> {
     static HANDLERS: PerProcess<Mutex<BTreeMap<c_int, Arc<Handler>>>> = PerProcess::new();
-    lock(HANDLERS.get())
+    HANDLERS.get().lock()
 }
 
 impl Order {
@@ -103,7 +102,7 @@ impl Handler {
     fn start(id: c_int, order: Order, source: Source) -> Result<Arc<Self>> {
         let handler = Arc::new(Self { id, order, state: Mutex::default(), source });
         if order.mode != UCS_ASYNC_MODE_POLL {
-            let (this, mut state) = (handler.clone(), lock(&handler.state));
+            let (this, mut state) = (handler.clone(), handler.state.lock());
             state.watch =
                 Some(Watch::new(handler.fd(), interest_in(order.events), move || this.run())?);
         }
@@ -146,7 +145,7 @@ impl Handler {
 
     fn run(&self) {
         {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             if state.is_removed || std::mem::replace(&mut state.is_running, true) {
                 return;
             }
@@ -157,7 +156,7 @@ impl Handler {
                 callback(self.id, events, std::ptr::with_exposed_provenance_mut(self.order.arg))
             };
         }
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.is_running = false;
         let ended = if state.is_removed { state.watch.take() } else { None };
         drop((state, ended));
@@ -165,10 +164,22 @@ impl Handler {
 
     /// Dropping the watch waits for a running callback. Unless `wait`, that is left to the callback.
     fn stop(&self, wait: bool) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.is_removed = true;
         let ended = if wait || !state.is_running { state.watch.take() } else { None };
+        let replaced = Vec::from_iter(state.replaced.iter().filter_map(Weak::upgrade));
         drop((state, ended));
+        replaced.iter().for_each(|earlier| earlier.stop(wait));
+    }
+
+    /// A handler for the same descriptor and other events, to take this one's place.
+    fn successor(self: &Arc<Self>, events: ucs_event_set_types_t) -> Result<Arc<Self>> {
+        let successor = Self::on_descriptor(self.id, Order { events, ..self.order })?;
+        let mut replaced = std::mem::take(&mut self.state.lock().replaced);
+        replaced.retain(|earlier| earlier.strong_count() > 0);
+        replaced.push(Arc::downgrade(self));
+        successor.state.lock().replaced = replaced;
+        Ok(successor)
     }
 }
 
@@ -274,7 +285,7 @@ pub extern "C" fn ucs_async_modify_handler(
     boundary::status(|| {
         let old = match handlers().get_mut(&fd).filter(|_| fd < FIRST_TIMER_ID) {
             Some(slot) => {
-                let new = Handler::on_descriptor(fd, Order { events, ..slot.order })?;
+                let new = slot.successor(events)?;
                 std::mem::replace(slot, new)
             }
             None => return Ok(Status::NO_ELEM),
