@@ -20,6 +20,12 @@ c_enum! {
     }
 }
 
+impl From<ucs::MemoryType> for ucs_memory_type_t {
+    fn from(kind: ucs::MemoryType) -> Self {
+        Self(kind as std::ffi::c_uint)
+    }
+}
+
 c_flags! {
     /// Properties of an allocation.
     #[doc(alias = "ucs_mem_flags")]

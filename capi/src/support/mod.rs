@@ -3,6 +3,7 @@
 pub mod args;
 pub mod boundary;
 pub mod handle;
+pub mod heap;
 pub mod masked;
 pub mod rivals;
 pub mod stream;

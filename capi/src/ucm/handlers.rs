@@ -2,8 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use ucm::{Event, Events, Subscription};
 use ucs::{Status, bail};
 
@@ -22,10 +22,7 @@ struct Handler {
     subscription: Subscription,
 }
 
-fn handlers() -> MutexGuard<'static, Vec<Handler>> {
-    static HANDLERS: Mutex<Vec<Handler>> = Mutex::new(Vec::new());
-    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static HANDLERS: Mutex<Vec<Handler>> = Mutex::new(Vec::new());
 
 fn kinds(events: c_int) -> Events {
     Events::from_bits_truncate(events.cast_unsigned())
@@ -68,7 +65,7 @@ pub unsafe extern "C" fn ucm_set_event_handler(
         Subscription::new(kinds(events), priority, &settings, handler)
     };
     answer(subscription.map(|subscription| {
-        handlers().push(Handler { name: (cb as usize, arg), subscription });
+        HANDLERS.lock().push(Handler { name: (cb as usize, arg), subscription });
         if has_flag(UCM_EVENT_FLAG_EXISTING_ALLOC) && kinds(events).contains(Events::MEM_TYPE_ALLOC)
         {
             for mut event in ucm::existing_allocations() {
@@ -86,7 +83,9 @@ pub extern "C" fn ucm_unset_event_handler(
     arg: *mut c_void,
 ) {
     let name = (cb.map_or(0, |cb| cb as usize), arg.addr());
-    handlers().retain(|it| it.name != name || !it.subscription.remove(kinds(events)).is_empty());
+    HANDLERS
+        .lock()
+        .retain(|it| it.name != name || !it.subscription.remove(kinds(events)).is_empty());
 }
 
 /// Promises that the application reports these events, as with `ucm_vm_munmap`.

@@ -55,7 +55,7 @@ unsafe fn counter<'a>(
         handle::get(worker)?;
         let named = super::memory::named_type(masked::params(params)?.mem_type().get())?;
         if let Some(memory) = named.filter(|memory| *memory != ucs::MemoryType::Host) {
-            ucs::bail!(UNSUPPORTED, "a counter cannot be in {memory} memory");
+            bail!(UNSUPPORTED, "a counter cannot be in {memory} memory");
         }
         ucp::Width::Bits64.check_alignment(pointer.addr() as u64)?;
         Ok(AtomicU64::from_ptr(args::non_null(pointer, "counter_ptr")?.as_ptr().cast()))

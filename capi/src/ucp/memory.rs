@@ -1,6 +1,6 @@
 //! Mapping memory for remote access.
 
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -77,21 +77,17 @@ unsafe fn map(context: &Arc<Context>, params: Params<'_, ucp_mem_map_params_t>) 
         }
     }?;
     if has(UCP_MEM_MAP_LOCK) && memory.memory_type() == MemoryType::Host {
-        prefault(memory.address(), length);
+        prefetch(memory.address(), length, libc::MADV_POPULATE_READ);
     }
     Ok(memory)
 }
 
 /// Only a hint: no transport here needs pages to be present, or to stay so.
-fn prefault(address: usize, length: usize) {
+fn prefetch(address: usize, length: usize, advice: c_int) {
     let start = address - address % ucs::system::page_size();
-    // SAFETY: the advice changes no byte.
+    // SAFETY: advice to fetch pages changes no byte.
     unsafe {
-        libc::madvise(
-            ptr::with_exposed_provenance_mut(start),
-            address + length - start,
-            libc::MADV_POPULATE_READ,
-        )
+        libc::madvise(ptr::with_exposed_provenance_mut(start), address + length - start, advice)
     };
 }
 
@@ -125,7 +121,7 @@ pub unsafe extern "C" fn ucp_mem_query(memh: ucp_mem_h, attr: *mut ucp_mem_attr_
         let (memory, attr) = unsafe { (handle::get(memh)?, masked::attrs(attr)?) };
         attr.address().set(ptr::with_exposed_provenance_mut(memory.address()));
         attr.length().set(memory.length());
-        attr.mem_type().set(ucs_memory_type_t(memory.memory_type() as u32));
+        attr.mem_type().set(memory.memory_type().into());
         Ok(())
     })
 }
@@ -148,15 +144,7 @@ pub unsafe extern "C" fn ucp_mem_advise(
         match params.advice().require()? {
             UCP_MADV_NORMAL => {}
             // Unlike populating, this spares the memory of a large heap that is mostly unused.
-            // SAFETY: the advice changes no byte.
-            UCP_MADV_WILLNEED => unsafe {
-                let slack = start.addr() % ucs::system::page_size();
-                libc::madvise(
-                    start.wrapping_sub(slack).cast(),
-                    length + slack,
-                    libc::MADV_WILLNEED,
-                );
-            },
+            UCP_MADV_WILLNEED => prefetch(start.addr(), length, libc::MADV_WILLNEED),
             other => bail!(INVALID_PARAM, "advice {} is not normal or willneed", other.0),
         }
         Ok(())

@@ -2,6 +2,8 @@
 
 use std::ffi::{c_char, c_uint};
 
+use crate::support::args;
+
 /// The major number of the API that this library offers.
 pub const UCP_API_MAJOR: c_uint = 1;
 /// The minor number of the API that this library offers.
@@ -14,11 +16,11 @@ pub unsafe extern "C" fn ucp_get_version(
     minor_version: *mut c_uint,
     release_number: *mut c_uint,
 ) {
-    let numbers =
-        [(major_version, UCP_API_MAJOR), (minor_version, UCP_API_MINOR), (release_number, 0)];
-    for (place, number) in numbers.into_iter().filter(|(place, _)| !place.is_null()) {
-        // SAFETY: the caller gave this place for the number.
-        unsafe { place.write(number) };
+    // SAFETY: the API's contract.
+    unsafe {
+        args::write_optional(major_version, UCP_API_MAJOR);
+        args::write_optional(minor_version, UCP_API_MINOR);
+        args::write_optional(release_number, 0);
     }
 }
 

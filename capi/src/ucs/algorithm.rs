@@ -1,16 +1,16 @@
 //! Checksums, sorting, and the distance between strings.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::slice;
 
 use super::text;
+use crate::support::args;
 
 /// A function type in C, so the header declares it by hand.
 type ucs_qsort_r_compare_cb_t = c_void;
 
 unsafe fn bytes<'a>(buffer: *const c_void, size: usize) -> &'a [u8] {
     // SAFETY: the API's contract.
-    if buffer.is_null() { &[] } else { unsafe { slice::from_raw_parts(buffer.cast(), size) } }
+    unsafe { args::slice(buffer.cast(), size, "buffer") }.unwrap_or_default()
 }
 
 /// CRC-16/X-25.

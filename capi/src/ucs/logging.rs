@@ -4,8 +4,8 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use ucs::logging::{self, Level};
 
 use super::global_opts::{own_component, own_level};
@@ -60,10 +60,7 @@ thread_local! {
 }
 
 /// The newest is last. The default handler lies beneath them all.
-fn handlers() -> MutexGuard<'static, Vec<ucs_log_func_t>> {
-    static HANDLERS: Mutex<Vec<ucs_log_func_t>> = Mutex::new(Vec::new());
-    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static HANDLERS: Mutex<Vec<ucs_log_func_t>> = Mutex::new(Vec::new());
 
 pub fn level_from(level: ucs_log_level_t) -> Level {
     Level::ALL.get(level.0 as usize).copied().unwrap_or(Level::Info)
@@ -87,7 +84,7 @@ fn pass_to_handlers(level: Level, file: &str, line: u32, message: &dyn fmt::Disp
 /// The pointers of `source` are null or valid.
 unsafe fn run_handlers(source: Source, message: &str) {
     // A handler may log, or change the handlers.
-    let (handlers, text) = (handlers().clone(), text::to_c(message));
+    let (handlers, text) = (HANDLERS.lock().clone(), text::to_c(message));
     // SAFETY: the caller's terms are the same.
     unsafe {
         let passes = |&handler| {
@@ -177,19 +174,19 @@ pub unsafe extern "C" fn ucs_log_default_handler(
 pub extern "C" fn ucs_log_push_handler(handler: ucs_log_func_t) {
     boundary::init();
     logging::intercept(pass_to_handlers);
-    handlers().extend(handler.map(Some));
+    HANDLERS.lock().extend(handler.map(Some));
 }
 
 /// Removes the newest handler that was pushed.
 #[unsafe(no_mangle)]
 pub extern "C" fn ucs_log_pop_handler() {
-    handlers().pop();
+    HANDLERS.lock().pop();
 }
 
 /// How many handlers there are, counting the default one.
 #[unsafe(no_mangle)]
 pub extern "C" fn ucs_log_num_handlers() -> c_uint {
-    handlers().len() as c_uint + 1
+    HANDLERS.lock().len() as c_uint + 1
 }
 
 /// Changes how far this thread's messages are indented.
@@ -223,6 +220,7 @@ pub extern "C" fn ucs_log_get_buffer_size() -> usize {
 /// Logs the caller's stack.
 #[unsafe(no_mangle)]
 pub extern "C" fn ucs_log_print_backtrace(level: ucs_log_level_t) {
+    boundary::init();
     logging::deliver(
         level_from(level),
         file!(),

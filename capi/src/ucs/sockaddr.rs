@@ -17,8 +17,8 @@ use crate::support::{args, boundary};
 pub(crate) unsafe fn read(address: *const sockaddr) -> Result<SocketAddr> {
     // SAFETY: the caller's terms are the same. C callers do not always align it.
     unsafe {
-        let family = args::non_null(address, "the socket address")?.as_ref().sa_family;
-        match c_int::from(family) {
+        let family = args::non_null(address, "the socket address")?.cast::<libc::sa_family_t>();
+        match c_int::from(family.read_unaligned()) {
             libc::AF_INET => {
                 Ok(SockaddrIn::from(address.cast::<libc::sockaddr_in>().read_unaligned()).into())
             }
@@ -144,9 +144,7 @@ pub unsafe extern "C" fn ucs_sockaddr_cmp(
             order = read(sa1)?.cmp(&read(sa2)?) as c_int;
             Ok(())
         });
-        if !status_p.is_null() {
-            status_p.write(status);
-        }
+        args::write_optional(status_p, status);
     }
     order
 }

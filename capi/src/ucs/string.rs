@@ -1,7 +1,7 @@
 //! Bounded copies, and sizes and bytes as text.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::{ptr, slice};
+use std::ptr;
 
 use libc::ssize_t;
 use ucs::Status;
@@ -9,6 +9,7 @@ use ucs::config::{Auto, Size, Value};
 
 use super::text::{self, va_list};
 use crate::base::{name_table, ucs_status_t};
+use crate::support::args;
 
 /// What `inf` and `auto` are stored as, in a word of 64 bits.
 pub(super) const INFINITE: usize = usize::MAX;
@@ -157,8 +158,7 @@ pub unsafe extern "C" fn ucs_str_dump_hex(
 ) -> *const c_char {
     // SAFETY: the API's contract.
     unsafe {
-        let bytes =
-            if data.is_null() { &[] } else { slice::from_raw_parts(data.cast(), length.min(max)) };
+        let bytes = args::slice(data.cast(), length.min(max), "data").unwrap_or_default();
         text::write(buf, max, hex(bytes, per_line))
     }
 }

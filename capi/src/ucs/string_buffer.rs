@@ -7,8 +7,8 @@ use libc::{FILE, iovec};
 
 use super::string::hex;
 use super::text::{self, va_list};
-use crate::support::boundary;
 use crate::support::stream::Stream;
+use crate::support::{args, boundary};
 
 /// Maps a character to its replacement, or to 0 to remove it.
 pub type ucs_string_buffer_translate_cb_t = Option<unsafe extern "C" fn(ch: c_char) -> c_char>;
@@ -82,10 +82,8 @@ unsafe fn characters<'a>(set: *const c_char) -> &'a [u8] {
 /// Makes an empty string that grows on the heap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucs_string_buffer_init(strb: *mut ucs_string_buffer_t) {
-    if !strb.is_null() {
-        // SAFETY: the API's contract.
-        unsafe { strb.write(ucs_string_buffer_t::EMPTY) }
-    }
+    // SAFETY: the API's contract.
+    unsafe { args::write_optional(strb, ucs_string_buffer_t::EMPTY) }
 }
 
 /// Makes an empty string in `buffer`.
@@ -187,12 +185,10 @@ pub unsafe extern "C" fn ucs_string_buffer_append_hex(
     size: usize,
     per_line: usize,
 ) {
-    if !data.is_null() {
-        // SAFETY: the API's contract.
-        unsafe {
-            let text = hex(slice::from_raw_parts(data.cast(), size), per_line);
-            edit(strb, |strb| strb.append(text.as_bytes()));
-        }
+    // SAFETY: the API's contract.
+    unsafe {
+        let text = hex(args::slice(data.cast(), size, "data").unwrap_or_default(), per_line);
+        edit(strb, |strb| strb.append(text.as_bytes()));
     }
 }
 
@@ -223,7 +219,7 @@ pub unsafe extern "C" fn ucs_string_buffer_append_iovec(
 ) {
     // SAFETY: the API's contract.
     unsafe {
-        let entries = if iov.is_null() { &[] } else { slice::from_raw_parts(iov, iovcnt) };
+        let entries = args::slice(iov, iovcnt, "iov").unwrap_or_default();
         let entries = entries.iter().map(|entry| format!("{:p},{}", entry.iov_base, entry.iov_len));
         edit(strb, |strb| strb.append(text::join(entries, "|").as_bytes()));
     }

@@ -8,13 +8,10 @@ use ucs::{Error, MemoryType, Result, bail, error};
 
 use super::domain::Memory;
 use super::types::*;
-use super::vectors;
-use crate::base::{
-    UCS_MEMORY_TYPE_HOST, UCS_SYS_DEVICE_ID_UNKNOWN, ucs_memory_type_t, ucs_status_t,
-};
+use crate::base::{UCS_MEMORY_TYPE_HOST, UCS_SYS_DEVICE_ID_UNKNOWN, ucs_status_t};
+use crate::support::heap::{self, HUGE_PAGE};
 use crate::support::{args, boundary, handle, masked};
 
-const HUGE_PAGE: usize = 2 << 20;
 const CACHE_LINE: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -87,29 +84,27 @@ impl Order<'_> {
                 let address = ptr::with_exposed_provenance_mut(region.info().address);
                 let memory = allocated(UCT_ALLOC_METHOD_MD, address, region.info().length);
                 let memh = Memory { region: Some(region), kind: self.kind }.give();
-                let mem_type = ucs_memory_type_t(self.kind as c_uint);
-                return Ok(uct_allocated_memory_t { md, memh, mem_type, ..memory });
+                return Ok(uct_allocated_memory_t {
+                    md,
+                    memh,
+                    mem_type: self.kind.into(),
+                    ..memory
+                });
             }
         }
         bail!(UNSUPPORTED, "none of the memory domains allocates {} memory", self.kind)
     }
 
     fn on_heap(self, method: uct_alloc_method_t, unit: usize) -> Result<uct_allocated_memory_t> {
-        let (length, is_huge) = (self.length.next_multiple_of(unit), unit == HUGE_PAGE);
         if self.fixed.is_some() {
             bail!(UNSUPPORTED, "the heap has no fixed addresses");
         }
-        if is_huge && length / 2 >= self.length {
+        if unit == HUGE_PAGE && self.length <= HUGE_PAGE / 2 {
             bail!(UNSUPPORTED, "most of a huge page would be wasted");
         }
-        // SAFETY: the length is a multiple of the alignment, which is a power of two.
-        let address = unsafe { libc::aligned_alloc(unit, length) };
+        let (address, length) = heap::allocate(self.length, unit);
         if address.is_null() {
             bail!(NO_MEMORY, "the heap is full");
-        }
-        if is_huge {
-            // SAFETY: the range is ours. If the kernel declines the hint, the memory still works.
-            unsafe { libc::madvise(address, length, libc::MADV_HUGEPAGE) };
         }
         Ok(allocated(method, address, length))
     }
@@ -179,8 +174,9 @@ pub unsafe extern "C" fn uct_mem_alloc(
     boundary::call(|| {
         args::non_null(mem, "mem")?;
         // SAFETY: the API's contract.
-        let (methods, params) =
-            unsafe { (vectors::elements(methods, num_methods as usize)?, masked::params(params)?) };
+        let (methods, params) = unsafe {
+            (args::slice(methods, num_methods as usize, "methods")?, masked::params(params)?)
+        };
         if methods.is_empty() {
             bail!(INVALID_PARAM, "no allocation method is given");
         }
@@ -188,13 +184,13 @@ pub unsafe extern "C" fn uct_mem_alloc(
         let is_fixed = params.flags().get().is_some_and(|flags| flags & UCT_MD_MEM_FLAG_FIXED != 0);
         let fixed = is_fixed.then(|| params.address().get().map_or(0, <*mut _>::addr));
         if let Some(address) = fixed.filter(|at| *at == 0 || !at.is_multiple_of(page_size())) {
-            return Err(error!(INVALID_PARAM, "the fixed address {address:#x} starts no page"));
+            bail!(INVALID_PARAM, "the fixed address {address:#x} starts no page");
         }
         // SAFETY: the API's contract.
         unsafe {
             let list = params.mds().get();
             let domains =
-                list.map_or(Ok(&[][..]), |it| vectors::elements(it.mds, it.count as _))?;
+                list.map_or(Ok(&[][..]), |it| args::slice(it.mds, it.count as _, "mds"))?;
             let memory = Order { length, fixed, kind, domains }.fill(methods)?;
             store(memory, mem, params.has(UCT_MEM_ALLOC_PARAM_FIELD_SYS_DEVICE));
         }

@@ -236,7 +236,7 @@ pub unsafe extern "C" fn uct_md_mem_query(
         // SAFETY: the API's contract.
         let (md, attr) = unsafe { (handle::get(md)?, masked::attrs(mem_attr)?) };
         let describe = |found: Allocation| {
-            attr.mem_type().set(ucs_memory_type_t(found.memory as c_uint));
+            attr.mem_type().set(found.memory.into());
             attr.sys_dev().set(UCS_SYS_DEVICE_ID_UNKNOWN);
             attr.base_address().set(std::ptr::without_provenance_mut(found.start));
             attr.alloc_length().set(found.length);
@@ -259,7 +259,7 @@ pub unsafe extern "C" fn uct_md_detect_memory_type(
     boundary::status(|| {
         // SAFETY: the API's contract.
         let (md, out) = unsafe { (handle::get(md)?, args::out(mem_type_p, "mem_type_p")?) };
-        let found = md.find(addr).map(|found| out.write(ucs_memory_type_t(found.memory as c_uint)));
+        let found = md.find(addr).map(|found| out.write(found.memory.into()));
         Ok(found.err().unwrap_or(Status::OK))
     })
 }

@@ -5,8 +5,8 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::os::fd::AsRawFd;
 use std::ptr;
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use ucs::{Error, Key, Lent, Result, Slab, Status, bail};
 use uct::{DeviceKind, Events, Handler, IfaceParams, Pending};
 
@@ -63,7 +63,7 @@ impl Iface {
     }
 
     fn change_progress(&self, change: impl FnOnce(c_uint) -> c_uint) {
-        let (kinds, id) = &mut *self.enabled.lock().unwrap_or_else(PoisonError::into_inner);
+        let (kinds, id) = &mut *self.enabled.lock();
         *kinds = change(*kinds) & (UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
         if *kinds == 0 {
             self.worker.unregister(std::mem::replace(id, UCS_CALLBACKQ_ID_NULL));

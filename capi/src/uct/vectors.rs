@@ -12,22 +12,11 @@ use crate::support::args;
 pub(super) const MAX_IOV: usize = 16;
 
 /// # Safety
-/// `start` is null, or `length` elements there stay readable for `'a`.
-#[inline]
-pub(super) unsafe fn elements<'a, T>(start: *const T, length: usize) -> Result<&'a [T]> {
-    if length == 0 {
-        return Ok(&[]);
-    }
-    // SAFETY: the caller vouches for every pointer but null.
-    Ok(unsafe { slice::from_raw_parts(args::non_null(start, "a buffer")?.as_ptr(), length) })
-}
-
-/// # Safety
-/// As for [`elements`].
+/// As for [`args::slice`].
 #[inline]
 pub(super) unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Result<&'a [u8]> {
     // SAFETY: the caller's terms are the same.
-    unsafe { elements(start.cast(), length) }
+    unsafe { args::slice(start.cast(), length, "a buffer") }
 }
 
 /// # Safety
@@ -51,14 +40,14 @@ pub(super) struct Scattered<'a> {
 
 impl Scattered<'_> {
     /// # Safety
-    /// As for [`elements`], of the list and of each buffer in it.
+    /// As for [`args::slice`], of the list and of each buffer in it.
     #[inline]
     pub(super) unsafe fn new(iov: *const uct_iov_t, count: usize) -> Result<Self> {
         if count > MAX_IOV {
             ucs::bail!(INVALID_PARAM, "an iov has {count} entries, and max_iov is {MAX_IOV}");
         }
         // SAFETY: the caller's terms are the same.
-        let entries = unsafe { elements(iov, count) }?;
+        let entries = unsafe { args::slice(iov, count, "iov") }?;
         let add = |sum: usize, entry: &uct_iov_t| {
             let length = entry.length.checked_mul(entry.count as usize)?;
             sum.checked_add(length).filter(|_| length == 0 || !entry.buffer.is_null())
@@ -139,6 +128,6 @@ pub(super) unsafe fn unprefixed<'a>(start: *const u8, what: &str) -> Result<&'a 
         if length != !complement {
             ucs::bail!(INVALID_PARAM, "{what} is corrupt, or was not made by rucx");
         }
-        elements(start.add(PREFIX), length.into())
+        args::slice(start.add(PREFIX), length.into(), what)
     }
 }

@@ -3,8 +3,8 @@
 use std::ffi::{c_uint, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use ucs::{Lent, bail};
 
 use super::types::*;
@@ -41,10 +41,6 @@ impl Handle for uct_worker_t {
 }
 
 impl Worker {
-    fn lock(&self) -> MutexGuard<'_, Callbacks> {
-        self.registered.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// # Safety
     /// `function` may be called with `arg` until it is unregistered.
     pub(super) unsafe fn register(
@@ -53,7 +49,7 @@ impl Worker {
         arg: *mut c_void,
         once: bool,
     ) -> uct_worker_cb_id_t {
-        let mut callbacks = self.lock();
+        let mut callbacks = self.registered.lock();
         let index = callbacks.iter().position(Option::is_none).unwrap_or(callbacks.len());
         if index == callbacks.len() {
             callbacks.push(None);
@@ -65,7 +61,7 @@ impl Worker {
 
     /// Does nothing for `UCS_CALLBACKQ_ID_NULL`.
     pub(super) fn unregister(&self, id: uct_worker_cb_id_t) {
-        let mut callbacks = self.lock();
+        let mut callbacks = self.registered.lock();
         if let Some(slot) = usize::try_from(id).ok().and_then(|index| callbacks.get_mut(index)) {
             *slot = None;
             self.copy_is_stale.store(true, Ordering::Relaxed);
@@ -74,7 +70,7 @@ impl Worker {
 
     #[cold]
     fn refresh(&self) {
-        let callbacks = self.lock();
+        let callbacks = self.registered.lock();
         self.copy_is_stale.store(false, Ordering::Relaxed);
         self.copy.with(|copy| copy.clone_from(&callbacks));
     }

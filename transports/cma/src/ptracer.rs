@@ -1,5 +1,5 @@
 //! Who may copy to and from a process: the kernel applies the rules of `ptrace`.
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // `PR_SET_PTRACER` has no safe wrapper.
 
 use std::io::IoSliceMut;
 

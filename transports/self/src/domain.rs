@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::NAME;
 use crate::iface::Iface;
 
-/// A random word that tells this region from every other, then its handle.
+/// The domain's random id, and then the region's handle.
 type RegionKey = [u64; 2];
 
 #[derive(Clone)]

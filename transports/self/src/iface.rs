@@ -55,6 +55,7 @@ impl Batch {
 struct Loop {
     address: [u8; 8],
     domain: Domain,
+    cost: Cost,
     /// Borrowed while a message is packed, so a send from inside `pack` finds no room.
     filling: RefCell<Batch>,
     draining: RefCell<Batch>,
@@ -64,23 +65,21 @@ struct Loop {
     armed: Cell<bool>,
 }
 
-pub(crate) struct Iface(Rc<Loop>, Cost);
+pub(crate) struct Iface(Rc<Loop>);
 
 impl Iface {
     pub(crate) fn new(domain: Domain, signal: Option<Signal>, speeds: ucs::Speeds) -> Self {
         let cost = Cost { latency: 0.0, overhead: 25.0 * speeds.cycle, bandwidth: speeds.copy };
-        Self(
-            Rc::new(Loop {
-                address: ucs::random::bytes(),
-                domain,
-                filling: RefCell::default(),
-                draining: RefCell::default(),
-                attention: AtomicU32::new(0),
-                signal,
-                armed: Cell::new(false),
-            }),
+        Self(Rc::new(Loop {
+            address: ucs::random::bytes(),
+            domain,
             cost,
-        )
+            filling: RefCell::default(),
+            draining: RefCell::default(),
+            attention: AtomicU32::new(0),
+            signal,
+            armed: Cell::new(false),
+        }))
     }
 }
 
@@ -91,7 +90,7 @@ impl uct::transport::Iface for Iface {
         IfaceAttr {
             max_short: MAX_MESSAGE - WORD,
             max_packed: MAX_MESSAGE,
-            ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::REMOTE_COPY, self.1)
+            ..IfaceAttr::new(Capabilities::MESSAGES | Capabilities::REMOTE_COPY, self.0.cost)
         }
     }
 

@@ -7,8 +7,7 @@ use ucs::Status;
 
 use super::types::ucs_mpool_t;
 use crate::base::ucs_status_t;
-
-const HUGE_PAGE: usize = 2 << 20;
+use crate::support::heap::{self, HUGE_PAGE};
 
 /// A mapped chunk is preceded by the size of its mapping.
 const MAPPING_HEADER: usize = 16;
@@ -57,18 +56,11 @@ pub unsafe extern "C" fn ucs_mpool_hugetlb_malloc(
     size_p: *mut usize,
     chunk_p: *mut *mut c_void,
 ) -> ucs_status_t {
-    // SAFETY: the API's contract. The advice is about the new allocation, and may be refused.
+    // SAFETY: the API's contract.
     unsafe {
-        supply(size_p, chunk_p, |size| {
-            if size < HUGE_PAGE {
-                return (libc::malloc(size), size);
-            }
-            let size = size.next_multiple_of(HUGE_PAGE);
-            let chunk = libc::aligned_alloc(HUGE_PAGE, size);
-            if !chunk.is_null() {
-                libc::madvise(chunk, size, libc::MADV_HUGEPAGE);
-            }
-            (chunk, size)
+        supply(size_p, chunk_p, |size| match size {
+            ..HUGE_PAGE => (libc::malloc(size), size),
+            _ => heap::allocate(size, HUGE_PAGE),
         })
     }
 }

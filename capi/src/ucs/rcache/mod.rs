@@ -6,8 +6,8 @@ mod types;
 use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::mem::offset_of;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use regions::{Client, Region, Request};
 use types::*;
 use ucm::{Events, Watch};
@@ -34,12 +34,6 @@ impl Handle for ucs_rcache_t {
     const NAME: &str = "rcache";
 }
 
-impl Cache {
-    fn lock(&self) -> MutexGuard<'_, IntMap<usize, Held<Region>>> {
-        self.lent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 /// Runs `action` on a region that the client holds, and on the count of those holds.
 unsafe fn with_region(
     rcache: *mut ucs_rcache_t,
@@ -49,7 +43,7 @@ unsafe fn with_region(
     boundary::void(|| {
         // SAFETY: the API's contract.
         let cache = unsafe { handle::get(rcache) }?;
-        let mut lent = cache.lock();
+        let mut lent = cache.lent.lock();
         let Some(held) = lent.get(&region.addr()) else {
             bail!(INVALID_PARAM, "{region:p} is not a held region of this rcache");
         };
@@ -109,7 +103,7 @@ pub unsafe extern "C" fn ucs_rcache_destroy(rcache: *mut ucs_rcache_t) {
     boundary::void(|| {
         // SAFETY: the API's contract.
         let cache = unsafe { handle::take(rcache) }?;
-        for held in cache.lock().values() {
+        for held in cache.lent.lock().values() {
             log::warn!("an rcache is destroyed while {:#x?} is held", held.range());
         }
         Ok(())
@@ -144,7 +138,7 @@ pub unsafe extern "C" fn ucs_rcache_get(
         let Some(range) = end.and_then(|end| request.aligned(address.addr()..end)) else {
             bail!(INVALID_PARAM, "{length} bytes at {address:p} leave the address space");
         };
-        let mut lent = cache.lock();
+        let mut lent = cache.lent.lock();
         let held = match cache.regions.get_with(range, request) {
             Ok(held) => held,
             // A failure is the callback's to log.

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use ucs::rcache::Registrar;
 use ucs::{Error, Result, Status, bail, error};
 
@@ -63,15 +63,14 @@ impl Region {
     }
 
     pub fn call_at_end(&self, callback: ucs_rcache_invalidate_comp_func_t, arg: *mut c_void) {
-        let mut completions = self.completions.lock().unwrap_or_else(PoisonError::into_inner);
-        completions.extend(callback.map(|callback| (callback, arg)));
+        self.completions.lock().extend(callback.map(|callback| (callback, arg)));
     }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
         let Client { handle, context, ops, .. } = self.client;
-        let completions = self.completions.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let completions = self.completions.get_mut();
         // SAFETY: the client's own callbacks. Nothing refers to the region any more.
         unsafe {
             if let Some(mem_dereg) = ops.mem_dereg {

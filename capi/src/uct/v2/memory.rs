@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use ucs::{Allocation, Status, bail};
 
 use super::types::*;
-use crate::base::{UCS_SYS_DEVICE_ID_UNKNOWN, ucs_memory_type_t, ucs_status_t};
+use crate::base::{UCS_SYS_DEVICE_ID_UNKNOWN, ucs_status_t};
 use crate::support::{args, boundary, handle, masked};
 use crate::uct::key::{self, RemoteKey};
 use crate::uct::types::*;
@@ -154,7 +154,7 @@ pub unsafe extern "C" fn uct_md_mem_query_v2(
         // SAFETY: the API's contract.
         let (md, attr) = unsafe { (handle::get(md)?, masked::attrs(mem_attr)?) };
         let describe = |found: Allocation| {
-            attr.mem_type().set(ucs_memory_type_t(found.memory as c_uint));
+            attr.mem_type().set(found.memory.into());
             attr.sys_dev().set(UCS_SYS_DEVICE_ID_UNKNOWN);
             attr.base_address().set(std::ptr::without_provenance_mut(found.start));
             attr.alloc_length().set(found.length);

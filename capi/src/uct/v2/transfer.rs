@@ -8,7 +8,7 @@ use ucs::{Result, Status, bail, error};
 use super::types::*;
 use crate::base::{name_table, ucs_status_t};
 use crate::support::masked::{self, Params};
-use crate::support::{boundary, handle};
+use crate::support::{args, boundary, handle};
 use crate::ucs::{sockaddr, text};
 use crate::uct::attributes;
 use crate::uct::cm::SocketEndpoint;
@@ -198,12 +198,14 @@ pub unsafe extern "C" fn uct_ep_put_sgl_zcopy(
             return Ok(Status::UNSUPPORTED);
         }
         let optional =
-            |array: *const usize| vectors::elements(array, count * usize::from(!array.is_null()));
+            |array: *const usize| args::slice(array, count, "an array").unwrap_or_default();
         let (buffers, lengths) =
-            (vectors::elements(buffers, count)?, vectors::elements(lengths, count)?);
-        let (addresses, rkeys) =
-            (vectors::elements(remote_addrs, count)?, vectors::elements(rkeys, count)?);
-        let (counts, strides) = (optional(counts)?, optional(strides)?);
+            (args::slice(buffers, count, "buffers")?, args::slice(lengths, count, "lengths")?);
+        let (addresses, rkeys) = (
+            args::slice(remote_addrs, count, "remote_addrs")?,
+            args::slice(rkeys, count, "rkeys")?,
+        );
+        let (counts, strides) = (optional(counts), optional(strides));
         let put = |index: usize| {
             Target::with(ep, rkeys[index], |target| {
                 (0..counts.get(index).copied().unwrap_or(1)).try_for_each(|block| {
