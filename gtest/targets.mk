@@ -9,7 +9,7 @@ TESTS ?=
 UNIT_TARGET_DIR ?= $(CARGO_TARGET_DIR)
 UNIT_OPTIONS ?= --no-fail-fast
 
-.PHONY: stage peers test test-full unit-test loom-test gtest test-rdma test-device
+.PHONY: stage peers test test-full unit-test loom-test gtest test-rdma test-device settings-page
 
 stage:
 	$(MAKE) install PREFIX="$(STAGE)" DESTDIR=
@@ -43,6 +43,10 @@ test-rdma: peers $(if $(filter $(STAGE),$(RUCX_TEST_PREFIX)),stage)
 test-device: stage
 	RUCX_TEST_DEVICE="$(or $(DEVICE),$(error name a DEVICE, as ucx_info -d lists it))" \
 		$(CARGO) test -p rucx-gtest --test conformance -- $(TESTS)
+
+# Rewrites the generated part of docs/settings.md from the declarations.
+settings-page: stage
+	RUCX_REWRITE=1 $(CARGO) test -p rucx-gtest --test tools -- tools::settings::reference_page
 
 -include gtest/bench/bench.mk gtest/fuzz/fuzz.mk
 -include gtest/gpu/gpu.mk

@@ -14,6 +14,15 @@ static const char *printed(const ucp_config_t *config, ucs_config_print_flags_t 
     return reading();
 }
 
+/* Writes a file, of which this host has its own, and returns its path. */
+static const char *saved(const char *text)
+{
+    static const char path[] = "/dev/shm/named.conf";
+    FILE *file = fopen(path, "w");
+    CHECK(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
+    return path;
+}
+
 /* Starts a context, releases the configuration, and describes the context. */
 static const char *resources_of(ucp_config_t *config)
 {
@@ -67,16 +76,44 @@ CASE(a_prefixed_variable_wins)
 CASE(a_file_is_read_as_people_save_it_and_may_be_missing)
 {
     only_on_rucx();
-    static const char text[] = "\xef\xbb\xbfUCX_TLS = Self\r\n\r\n# a comment\r\n";
-    char path[64];
-    FILE *file = tmpfile();
-    CHECK(file != NULL && fputs(text, file) >= 0 && fflush(file) == 0);
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(file));
+    const char *path = saved("\xef\xbb\xbfUCX_TLS = Self\r\n\r\n# a comment\r\n");
     unsetenv("UCX_TLS");
     const char *resources = resources_of(read_config(NULL, path));
     CHECK(strstr(resources, "self/") != NULL && strstr(resources, "tcp/") == NULL);
-    fclose(file);
+    CHECK_EQ(unlink(path), 0);
     CHECK_CONTAINS(resources_of(read_config(NULL, path)), "tcp/");
+}
+
+CASE(a_named_file_yields_to_the_environment_unless_it_has_the_prefix)
+{
+    only_on_rucx();
+    setenv("UCX_NUM_EPS", "1", true);
+    setenv("UCX_MAX_RNDV_RAILS", "1", true);
+    ucp_config_t *config = read_config("MINE", saved("UCX_NUM_EPS=2\nMINE_UCX_MAX_RNDV_RAILS=3"));
+    CHECK_CONTAINS(printed(config, UCS_CONFIG_PRINT_CONFIG), "UCX_NUM_EPS=1\n");
+    CHECK_CONTAINS(printed(config, UCS_CONFIG_PRINT_CONFIG), "UCX_MAX_RNDV_RAILS=3\n");
+    ucp_config_release(config);
+
+    capture_start();
+    CHECK_ERROR(ucp_config_read(NULL, saved("\n\nUCX_TLS tcp\n"), &config));
+    CHECK_CONTAINS(capture_end(), "/named.conf:3: expected NAME=value");
+}
+
+CASE(a_program_may_change_the_log_level_and_use_older_names)
+{
+    only_on_rucx();
+    ucp_config_t *config = read_config(NULL, NULL);
+    CHECK_OK(ucp_config_modify(config, "MAX_RNDV_LANES", "4"));
+    CHECK_OK(ucp_config_modify(config, "ADDRESS_VERSION", "v2"));
+    CHECK_CONTAINS(printed(config, UCS_CONFIG_PRINT_CONFIG), "UCX_MAX_RNDV_RAILS=4\n");
+    capture_start();
+    CHECK_ERROR(ucp_config_modify(config, "RCACHE_MAX_SIZE", "plenty"));
+    CHECK_CONTAINS(capture_end(), "UCX_RCACHE_MAX_SIZE");
+    CHECK_OK(ucp_config_modify(config, "LOG_LEVEL", "fatal"));
+    capture_start();
+    CHECK_ERROR(ucp_config_modify(config, "LOG_LEVEL", "loud"));
+    CHECK(strcmp(capture_end(), "") == 0);
+    ucp_config_release(config);
 }
 
 CASE(transport_lists_have_aliases_and_negation)

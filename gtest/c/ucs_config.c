@@ -1,6 +1,7 @@
 /* Tables of settings, as UCC declares them. */
 #include "check.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <ucs/config/parser.h>
 #include <ucs/debug/log_def.h>
@@ -84,6 +85,22 @@ CASE(the_most_specific_variable_wins)
         check_value(&lib, "SIZE", "1M");
         ucs_config_parser_release_opts(&lib, lib_table);
     }
+}
+
+CASE(a_ucx_conf_fills_what_the_environment_leaves)
+{
+    lib_t lib;
+    if (dlsym(RTLD_DEFAULT, "ucs_config_parse_config_files") != NULL) {
+        check_skip("UCX has read its files before main");
+    }
+    FILE *file = fopen("/dev/shm/ucx.conf", "w");
+    CHECK(file != NULL && fputs("UCC_LIB_SIZE=2k\nUCC_LIB_DEPTH=7\n", file) >= 0 && !fclose(file));
+    setenv("UCX_CONFIG_DIR", "/dev/shm", true);
+    setenv("UCC_LIB_DEPTH", "8", true);
+    CHECK_OK(ucs_config_parser_fill_opts(&lib, UCS_CONFIG_GET_TABLE(lib_table), "UCC_", 0));
+    CHECK_EQ(lib.size, 2048);
+    CHECK_EQ(lib.super.depth, 8);
+    ucs_config_parser_release_opts(&lib, lib_table);
 }
 
 CASE(a_bad_value_is_refused_and_loses_nothing)

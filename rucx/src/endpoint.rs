@@ -120,6 +120,12 @@ impl Endpoint {
         self.engine.resources()
     }
 
+    /// Its lanes and protocols, as `Display` shows them.
+    pub fn info(&self) -> ucp::info::EndpointInfo {
+        let _inside = self.shared.enter();
+        self.engine.info()
+    }
+
     /// How long the transports' costs say that a message takes. `None` until it is connected.
     pub fn estimate(&self, size: usize) -> Option<Duration> {
         Duration::try_from_secs_f64(self.engine.estimate(size)?).ok()

@@ -79,7 +79,7 @@ pub use memory::Memory;
 pub use operation::{Fetching, Kind, Operation, Received, Receiving, Sending};
 pub use rma::{Atomic, RemoteKey, Word};
 pub use tag::{Claimed, Selector};
-pub use ucp::{Access, Address, Delivery, Features, SocketAddresses, TagInfo, inspect};
+pub use ucp::{Access, Address, Delivery, Features, SocketAddresses, TagInfo, info, inspect};
 pub use ucs::{Error, MemoryType, Result, Status, config};
 /// The layer below: components, memory domains and interfaces.
 pub use uct as transport;

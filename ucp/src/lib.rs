@@ -20,7 +20,7 @@ mod connection;
 mod context;
 mod device;
 mod endpoint;
-mod info;
+pub mod info;
 pub mod inspect;
 mod link;
 mod memory;
@@ -37,7 +37,10 @@ pub use am::{AmData, AmHandler, AmMessage, AmOffer, AmSend};
 pub use buffer::{Generic, GenericOps, IoVec, Sink, Source};
 pub use bytes::Bytes;
 pub use connection::{ConnectionRequest, Dial, Listener, SocketAddresses};
-pub use context::{Context, ContextParams, Features, Settings, declared_settings};
+pub use context::{
+    Context, ContextParams, Features, Settings, check_settings, declared_settings, device_setting,
+    setting_sections,
+};
 pub use endpoint::{CloseMode, Endpoint, EndpointParams, ErrorHandler};
 pub use memory::{Access, Memory, RemoteKey};
 pub use protocol::Delivery;

@@ -17,18 +17,26 @@
 //! ```
 
 mod allow_list;
+mod file;
 mod known;
+mod places;
 mod print;
 mod quantity;
 mod store;
 mod value;
 
-pub use allow_list::AllowList;
-pub use known::is_known;
-pub use print::{Listed, PrintFlags, print, print_listing};
+pub use allow_list::{AllowList, matches_pattern};
+pub use known::{Effect, ignored_settings, is_known, scopes_of, ucx_names, wider_names};
+pub use places::{file_places, warn_of_file_faults};
+pub use print::{Listed, PrintFlags, listing, print};
 pub use quantity::{Bandwidth, Size, parse_scaled};
-pub use store::Config;
+pub use store::{Config, Origin, variable};
 pub use value::{Auto, PortRange, Ternary, Value, clean, expected};
+
+use crate::{Error, Result, error};
+
+/// The settings about settings.
+pub(crate) const DECLARED: &[Declaration] = store::Settings::DECLARED;
 
 /// What users are told about a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,17 +48,42 @@ pub struct Declaration {
     pub syntax: &'static str,
 }
 
+impl Declaration {
+    /// The help, without the space that starts each line of a doc comment.
+    pub fn help_text(&self) -> String {
+        self.help.replace("\n ", "\n")
+    }
+}
+
 /// Where the text of settings comes from.
 pub trait Source {
     /// `name` is without `UCX_`.
     fn get(&self, name: &str) -> Option<String>;
+
+    /// Where its value was given, if that is known.
+    fn origin(&self, _name: &str) -> Option<&Origin> {
+        None
+    }
 }
 
+const INVALID: &str = "invalid UCX_";
+
 /// Reads one setting.
-pub fn read<T: Value>(source: &dyn Source, name: &str, default: &str) -> crate::Result<T> {
+pub fn read<T: Value>(source: &dyn Source, name: &str, default: &str) -> Result<T> {
     let given = source.get(name);
     let text = clean(given.as_deref().unwrap_or(default));
-    T::parse(text).map_err(|why| crate::error!(INVALID_PARAM, "invalid UCX_{name}={text:?}: {why}"))
+    T::parse(text)
+        .map_err(|why| locate(source, error!(INVALID_PARAM, "{INVALID}{name}={text:?}: {why}")))
+}
+
+/// If `error` is one of [`read`] about a value from a file, puts the file and the line in front of
+/// it. A plugin cannot, since it is told only values.
+pub fn locate(source: &dyn Source, error: Error) -> Error {
+    let refused = error.cause().strip_prefix(INVALID).and_then(|rest| rest.split_once('='));
+    match refused.and_then(|(name, _)| source.origin(name)) {
+        Some(origin @ Origin::File { .. }) => error.context(origin),
+        _ => error,
+    }
 }
 
 /// Declares a struct of settings, with `DECLARED` and `read`. See [`config`](crate::config).

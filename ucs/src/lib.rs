@@ -5,11 +5,13 @@ mod buffer_pool;
 pub mod build;
 pub mod config;
 pub mod copy;
+pub mod crash;
 mod error;
 mod event;
 pub mod growth;
 mod lent;
 pub mod logging;
+pub mod machine;
 mod memory_type;
 pub mod profile;
 pub mod random;
@@ -34,3 +36,8 @@ pub use status::Status;
 
 /// A hash map that is fast for integer keys. It does not resist keys chosen to collide.
 pub type IntMap<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;
+
+/// The settings of the services that a process has one of.
+pub fn process_settings() -> Vec<config::Declaration> {
+    [logging::DECLARED, crash::DECLARED, config::DECLARED, profile::calls::DECLARED].concat()
+}

@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 use std::{fmt, panic, process};
 
 use nix::errno::Errno;
 
 use crate::config::{Config, Declaration};
-use crate::{Error, Result, system};
+use crate::{Error, Result, crash, system};
 
 crate::choice! {
     /// UCX's levels, with the values of `ucs_log_level_t`.
@@ -61,19 +61,30 @@ crate::settings! {
         /// %p is the process id, %h the host, %t the time in seconds, %u the user, %i the user id,
         /// %e the executable and %c the first CPU that the process may run on.
         file: String = ("LOG_FILE", ""),
+        /// A message of this level or a more severe one, if it is printed, aborts the process. With
+        /// UCX_HANDLE_ERRORS, that shows where the message comes from.
+        trigger: Level = ("LOG_LEVEL_TRIGGER", "fatal"),
     }
 }
 
-pub const DECLARED: &[Declaration] = Settings::DECLARED;
+pub(crate) const DECLARED: &[Declaration] = Settings::DECLARED;
 
 struct Logger {
     /// An index into `Level::ALL`.
     level: AtomicUsize,
+    trigger: Level,
     interceptor: OnceLock<Interceptor>,
     output: Output,
     host: String,
     /// Why the defaults stand in for the user's settings.
     refusal: Option<Error>,
+}
+
+static IS_STDOUT_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Sends to standard error what would go to standard output, for a program that prints data there.
+pub fn keep_off_stdout() {
+    IS_STDOUT_TAKEN.store(true, Relaxed);
 }
 
 enum Output {
@@ -101,8 +112,10 @@ impl Output {
     fn write(&self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let written = match self {
-                Self::Stdout => nix::unistd::write(io::stdout(), bytes),
-                Self::Stderr => nix::unistd::write(io::stderr(), bytes),
+                Self::Stdout if !IS_STDOUT_TAKEN.load(Relaxed) => {
+                    nix::unistd::write(io::stdout(), bytes)
+                }
+                Self::Stdout | Self::Stderr => nix::unistd::write(io::stderr(), bytes),
                 Self::File(file) => nix::unistd::write(file.as_fd(), bytes),
             };
             match written {
@@ -120,6 +133,7 @@ impl Logger {
         LOGGER.get_or_init(|| {
             let mut logger = Self {
                 level: AtomicUsize::new(Level::Warn as usize),
+                trigger: Level::Fatal,
                 interceptor: OnceLock::new(),
                 output: Output::Stdout,
                 host: short_host_name(),
@@ -131,9 +145,12 @@ impl Logger {
     }
 
     fn configure(&mut self) -> Result<()> {
-        let settings = Settings::read(&Config::from_env(None))?;
+        let config = Config::from_env(None);
+        let settings = Settings::read(&config)?;
         self.level.store(settings.level as usize, Relaxed);
         self.output = Output::open(&settings.file)?;
+        crash::install(&config)?;
+        self.trigger = settings.trigger;
         Ok(())
     }
 }
@@ -153,8 +170,8 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// Installs the backend, unless the application has a logger of its own. Calling it again is
-/// harmless. After an error the backend works all the same, with defaults.
+/// Installs the backend, unless the application has a logger of its own, and any [`crash`] handlers.
+/// Calling it again is harmless. After an error the backend works all the same, with defaults.
 pub fn init() -> Result<()> {
     let logger = Logger::get();
     if log::set_logger(logger).is_ok() {
@@ -196,7 +213,9 @@ pub fn write(level: Level, component: &str, file: &str, line: u32, message: &dyn
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
 
-    let Logger { host, output, .. } = Logger::get();
+    let Logger { host, output, trigger, .. } = Logger::get();
+    // Whoever logs a fatal message ends the process itself.
+    let is_last = level != Level::Fatal && level <= *trigger;
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let (seconds, micros) = (now.as_secs(), now.subsec_micros());
     let (pid, thread) = (process::id(), THREAD.with(|&number| number));
@@ -211,6 +230,9 @@ pub fn write(level: Level, component: &str, file: &str, line: u32, message: &dyn
         );
     }
     output.write(&text);
+    if is_last {
+        crash::abort();
+    }
 }
 
 /// Makes a panic log its cause and abort, so that it never unwinds into C.
@@ -226,7 +248,7 @@ pub fn abort_on_panic() {
             message = format!("{message}\n{backtrace}");
         }
         write(Level::Fatal, "UCX", file, line, &message);
-        process::abort();
+        crash::abort();
     }));
 }
 

@@ -1,11 +1,14 @@
 //! Facts about this machine and this process.
 #![allow(unsafe_code)] // Fork handlers and memory probes have no safe wrappers.
 
+use std::ffi::{CStr, OsStr, c_void};
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
@@ -19,6 +22,33 @@ pub fn page_size() -> usize {
 
 pub fn host_name() -> String {
     gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Whether the process has more rights than whoever started it, as a set-user-ID program has.
+pub fn is_privileged() -> bool {
+    // SAFETY: the call takes and gives only numbers.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// The shared library or the program that this code is in, with no link in its path.
+pub fn own_file() -> Option<PathBuf> {
+    let object_at = |address: *const c_void| {
+        let mut info = MaybeUninit::<libc::Dl_info>::uninit();
+        // SAFETY: `dladdr` only compares the address, and fills `info` if it succeeds.
+        unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
+    };
+    // SAFETY: the call takes and gives only numbers.
+    let program = object_at(unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void);
+    match object_at((&raw const FORK_EPOCH).cast()) {
+        Some(own) if program.is_none_or(|program| program.dli_fbase != own.dli_fbase) => {
+            // SAFETY: the loader keeps the name of each library.
+            let name = unsafe { CStr::from_ptr(own.dli_fname) };
+            let file = Path::new(OsStr::from_bytes(name.to_bytes()));
+            Some(file.canonicalize().unwrap_or_else(|_| file.to_owned()))
+        }
+        // The loader knows a program only by its first argument, which may say anything.
+        _ => std::env::current_exe().ok(),
+    }
 }
 
 /// Equal in processes under one running kernel. Without `/proc` it stands for the host name.

@@ -21,6 +21,7 @@ pub fn init() {
             log::error!("{error}");
         }
         crate::ucs::publish_log_settings();
+        ucs::config::warn_of_file_faults();
         crate::ucm::apply_options();
     });
 }

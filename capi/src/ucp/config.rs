@@ -3,9 +3,8 @@
 use std::ffi::c_char;
 
 use libc::FILE;
-use ucp::Settings;
 use ucs::config::{self, Config, PrintFlags};
-use ucs::{Error, error};
+use ucs::error;
 
 use super::types::*;
 use crate::base::{ucs_config_print_flags_t, ucs_status_t};
@@ -19,7 +18,8 @@ impl Handle for ucp_config_t {
     const NAME: &str = "config";
 }
 
-/// Reads settings from the environment, and then from a file if one is named and exists.
+/// Reads settings from the `ucx.conf` files, from `filename` if that exists, and from the
+/// environment. Each wins over those before it, and `PREFIX_UCX_NAME` over any `UCX_NAME`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_config_read(
     env_prefix: *const c_char,
@@ -35,9 +35,9 @@ pub unsafe extern "C" fn ucp_config_read(
                 args::out(config_p, "config_p")?,
             )
         };
-        let mut config = Config::from_env(prefix.as_deref().filter(|prefix| !prefix.is_empty()));
+        let mut config = Config::from_env(prefix.as_deref());
         file.map_or(Ok(()), |file| config.load_file(&*file))?;
-        Settings::read(&config)?;
+        ucp::check_settings(&config)?;
         out.write(handle::give(config));
         Ok(())
     })
@@ -51,6 +51,7 @@ pub unsafe extern "C" fn ucp_config_release(config: *mut ucp_config_t) {
 }
 
 /// Changes one setting, named without `UCX_`. A value that is refused changes nothing.
+/// `LOG_LEVEL` is the whole process's, and changes at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_config_modify(
     config: *mut ucp_config_t,
@@ -68,7 +69,8 @@ pub unsafe extern "C" fn ucp_config_modify(
         // An unknown name may be a newer UCX's, so it only gets the warning of `ucp_init`.
         let mut changed = config.clone();
         changed.set(&name, &value);
-        Settings::read(&changed)?;
+        ucp::check_settings(&changed)?;
+        crate::ucs::change_log_level(&name, &value)?;
         *config = changed;
         Ok(())
     })
@@ -88,9 +90,6 @@ pub unsafe extern "C" fn ucp_config_print(
             unsafe { (handle::get(config)?, Stream::new(stream)?, args::optional_text(title)) };
         let (declared, flags) =
             (ucp::declared_settings(registry()), PrintFlags::from_bits_truncate(print_flags));
-        let mut text = Vec::new();
-        config::print(&mut text, &title.unwrap_or_default(), &declared, config, flags)
-            .map_err(|cause| Error::os("cannot print the settings", cause))?;
-        stream.print(String::from_utf8_lossy(&text))
+        stream.print(config::print(&title.unwrap_or_default(), &declared, config, flags))
     });
 }

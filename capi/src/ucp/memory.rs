@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use libc::FILE;
 use ucp::{Access, Context, Memory, RemoteKey};
-use ucs::config::{Size, Value};
 use ucs::{Error, MemoryType, Result, bail, error};
 
 use super::types::*;
@@ -163,17 +162,6 @@ pub unsafe extern "C" fn ucp_mem_print_info(
         let (spec, context, mut stream) = unsafe {
             (args::text(mem_spec, "mem_spec")?, handle::get(context)?, Stream::new(stream)?)
         };
-        let (size, kind) = spec.split_once(',').unwrap_or((&spec, "host"));
-        let is_meant = |one: &MemoryType| one.name().eq_ignore_ascii_case(kind.trim());
-        let Some(kind) = MemoryType::ALL.into_iter().find(is_meant) else {
-            bail!(UNSUPPORTED, "memory type '{kind}' is not host, cuda or cuda-managed");
-        };
-        let size = Size::parse(size)
-            .map_err(|expected| error!(INVALID_PARAM, "mem_spec '{spec}': {expected}"))?;
-        let memory = context.allocate_as(size.0, Access::all(), kind)?;
-        let (address, key) = (memory.address(), memory.pack_key()?.len());
-        stream.print(format_args!(
-            "#\n# UCP memory allocation\n#\n#  allocated {size} at address {address:#x}\n#  rkey size: {key}\n#\n"
-        ))
+        stream.print(context.try_allocation(&spec)?)
     });
 }

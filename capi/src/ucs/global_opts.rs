@@ -6,7 +6,7 @@ use std::mem;
 use libc::FILE;
 use ucs::config::{self, Config, PrintFlags, Source};
 use ucs::logging::{self, Level};
-use ucs::{Status, bail};
+use ucs::{Result, Status, bail};
 
 use super::text;
 use crate::base::*;
@@ -140,6 +140,17 @@ pub fn publish_log_settings() {
     set_level(Level::ALL.get(own_level().0 as usize).copied().unwrap_or_else(logging::level));
 }
 
+/// Sets the level if `name` is that of its setting, and says whether it is.
+pub fn change_log_level(name: &str, value: &str) -> Result<bool> {
+    let mut given = Config::default();
+    given.set(name, value);
+    let is_level = given.get("LOG_LEVEL").is_some();
+    if is_level {
+        set_level(config::read(&given, "LOG_LEVEL", "")?);
+    }
+    Ok(is_level)
+}
+
 /// The settings in force.
 fn current() -> Config {
     boundary::init();
@@ -158,20 +169,16 @@ pub unsafe extern "C" fn ucs_global_opts_set_value(
     boundary::status(|| {
         // SAFETY: the API's contract.
         let (name, value) = unsafe { (args::text(name, "name")?, args::text(value, "value")?) };
-        let mut given = Config::default();
-        given.set(&name, value);
-        if given.get("LOG_LEVEL").is_some() {
-            set_level(config::read(&given, "LOG_LEVEL", "")?);
-        } else if config::is_known(&name, logging::DECLARED) {
+        if change_log_level(&name, &value)? {
+            return Ok(Status::OK);
+        } else if config::is_known(&name, &ucs::process_settings()) {
             bail!(UNSUPPORTED, "{name} cannot be changed in a running process");
-        } else {
-            return Ok(Status::NO_ELEM);
         }
-        Ok(Status::OK)
+        Ok(Status::NO_ELEM)
     })
 }
 
-/// Writes the value of a log setting, or answers `UCS_ERR_NO_ELEM`.
+/// Writes the value of a process-wide setting, or answers `UCS_ERR_NO_ELEM`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucs_global_opts_get_value(
     name: *const c_char,
@@ -180,7 +187,8 @@ pub unsafe extern "C" fn ucs_global_opts_get_value(
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     let name = unsafe { text::read(name) };
-    let Some(declared) = logging::DECLARED.iter().find(|it| it.name.eq_ignore_ascii_case(&name))
+    let Some(declared) =
+        ucs::process_settings().into_iter().find(|it| it.name.eq_ignore_ascii_case(&name))
     else {
         return Status::NO_ELEM;
     };
@@ -191,15 +199,15 @@ pub unsafe extern "C" fn ucs_global_opts_get_value(
     Status::OK
 }
 
-/// Prints the log settings.
+/// Prints the process-wide settings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucs_global_opts_print(
     stream: *mut FILE,
     print_flags: ucs_config_print_flags_t,
 ) {
-    let (mut listing, flags) = (Vec::new(), PrintFlags::from_bits_truncate(print_flags));
-    config::print(&mut listing, "Global configuration", logging::DECLARED, &current(), flags)
-        .expect("a Vec takes any write");
+    let flags = PrintFlags::from_bits_truncate(print_flags);
+    let listing =
+        config::print("Global configuration", &ucs::process_settings(), &current(), flags);
     // SAFETY: the API's contract.
-    boundary::void(|| unsafe { Stream::new(stream) }?.print(String::from_utf8_lossy(&listing)));
+    boundary::void(|| unsafe { Stream::new(stream) }?.print(listing));
 }

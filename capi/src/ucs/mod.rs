@@ -19,4 +19,4 @@ mod string_buffer;
 mod system;
 pub(crate) mod text;
 
-pub use global_opts::publish_log_settings;
+pub use global_opts::{change_log_level, publish_log_settings};

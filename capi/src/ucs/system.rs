@@ -6,6 +6,9 @@ pub extern "C" fn ucs_get_system_id() -> u64 {
     ucs::system::boot_id()
 }
 
-/// Leaves a signal to the application, as the library does with every signal.
+/// Leaves a signal to the application, whatever `UCX_ERROR_SIGNALS` says.
 #[unsafe(no_mangle)]
-pub extern "C" fn ucs_debug_disable_signal(_signum: std::ffi::c_int) {}
+pub extern "C" fn ucs_debug_disable_signal(signum: std::ffi::c_int) {
+    crate::support::boundary::init();
+    ucs::crash::release(signum);
+}

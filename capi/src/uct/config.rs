@@ -64,7 +64,7 @@ unsafe fn read(
     Ok(())
 }
 
-/// Reads a component's settings from the environment, and then from `filename` if there is one.
+/// Reads a component's settings from the places that `ucp_config_read` reads.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn uct_md_config_read(
     component: uct_component_h,

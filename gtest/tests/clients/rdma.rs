@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         guest_test("ucx_info", true, devices_are_listed_as_ucx_does),
         guest_test("unmapping::new_data_arrives", true, || unmapping("hearing")),
         guest_test("unmapping::old_data_arrives_without_invalidation", true, || unmapping("deaf")),
+        guest_test("settings", false, settings_reach_the_devices),
         guest_test("memlock::doctor", false, the_doctor_says_what_a_job_says),
     ];
     for scheme in ["get_zcopy", "put_zcopy"] {
@@ -177,4 +178,20 @@ fn client_and_server(server: [&str; 2], client: [&str; 2], through: &str) -> Res
     let lanes = log::bytes_sent(&output.text);
     ensure!(lanes.keys().any(|lane| lane.starts_with("rc_verbs/")), "{output}");
     log::ensure_clean(&output)
+}
+
+/// With all of UCX's own values in a file, and each scope of them, the device must still work.
+fn settings_reach_the_devices() -> Result {
+    let commands = r#"cd /dev/shm; "$1" -c >all; mv all ucx.conf
+        export UCX_TLS=rc UCX_NET_DEVICES=rxe0:1
+        for index in 1 200; do UCX_IB_GID_INDEX=$index ucx_info -e -u t -P intra; done
+        UCX_RC_VERBS_SEG_SIZE=16k ucx_info -d -t rc_verbs"#;
+    let ucx_info = peers::reference_ucx()?.tool("ucx_info");
+    let output = script(&Tree::under_test()?, commands).arg(ucx_info).output()?;
+    let lanes = Vec::from_iter(output.after("lane[0]:"));
+    ensure!(matches!(lanes[..], [only] if only.contains("rc_verbs/rxe0:1")), "{output}");
+    ensure!(output.text.contains("no GID at UCX_IB_GID_INDEX=200"), "{output}");
+    let longest = output.after("am_bcopy: <=").next().and_then(|bytes| bytes.parse().ok());
+    ensure!(longest > Some(16_000u32), "{output}");
+    Ok(())
 }

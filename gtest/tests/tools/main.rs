@@ -2,6 +2,8 @@
 
 mod info;
 mod perftest;
+mod reference;
+mod settings;
 
 use gtest::{Job, Output, Result, Tree, Trial, ensure, peers, test};
 
@@ -57,5 +59,7 @@ fn shapes(commands: &str, shape: fn(&str) -> Option<String>) -> Result<[Vec<Stri
 }
 
 fn main() {
-    gtest::run(info::trials().into_iter().chain(perftest::trials()).collect())
+    gtest::run(
+        info::trials().into_iter().chain(settings::trials()).chain(perftest::trials()).collect(),
+    )
 }

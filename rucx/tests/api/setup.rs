@@ -56,8 +56,7 @@ fn everything_describes_itself() {
     }
     assert!(pair.to_b.estimate(1 << 20) > pair.to_b.estimate(8));
 
-    let (mut listing, declared) = (Vec::new(), rucx::declared_settings());
-    config::print(&mut listing, "", &declared, &Config::default(), PrintFlags::CONFIG).unwrap();
-    let listing = String::from_utf8(listing).unwrap();
+    let declared = rucx::declared_settings();
+    let listing = config::print("", &declared, &Config::default(), PrintFlags::CONFIG);
     assert!(listing.contains("UCX_TLS=all\n") && listing.contains("UCX_TCP_"), "{listing}");
 }

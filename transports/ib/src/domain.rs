@@ -29,27 +29,25 @@ pub(crate) fn local_key(handle: u64) -> u32 {
 
 type Open<D> = fn(&Domain<D>, &Offer<D>, &IfaceParams) -> Result<AnyIface>;
 
-/// A protocol on one kind of queues. Its `scopes` are the prefixes of its own settings, narrowest
-/// first.
+/// A protocol on one kind of queues.
 pub struct Transport<D> {
     name: &'static str,
-    scopes: &'static [&'static str],
     open: Open<D>,
 }
 
 impl<D: Device> Transport<D> {
-    pub fn reliable<Q>(name: &'static str, scopes: &'static [&'static str]) -> Self
+    pub fn reliable<Q>(name: &'static str) -> Self
     where
         Q: ReliableQueues<Device = D>,
     {
-        Self { name, scopes, open: Domain::open::<reliable::Iface<Q>> }
+        Self { name, open: Domain::open::<reliable::Iface<Q>> }
     }
 
-    pub fn datagram<Q>(name: &'static str, scopes: &'static [&'static str]) -> Self
+    pub fn datagram<Q>(name: &'static str) -> Self
     where
         Q: DatagramQueues<Device = D>,
     {
-        Self { name, scopes, open: Domain::open::<datagram::Iface<Q>> }
+        Self { name, open: Domain::open::<datagram::Iface<Q>> }
     }
 }
 
@@ -73,7 +71,7 @@ impl<D: Device> Domain<D> {
     pub fn new(device: Arc<D>, transports: &[Transport<D>], source: &dyn Source) -> Result<Self> {
         let (info, mut offers) = (device.info(), Vec::new());
         for transport in transports {
-            let settings = Settings::read_scoped(source, transport.scopes)?;
+            let settings = Settings::read_scoped(source, transport.name)?;
             offers.extend(info.ports.iter().map(|&port| Offer {
                 resource: Resource {
                     transport: Name::new(transport.name),

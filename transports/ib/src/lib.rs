@@ -48,9 +48,9 @@ impl uct::transport::Component for Ib {
         let domain = |context: std::sync::Arc<Context>| {
             let mut transports = mlx5::transports(&context);
             if context.attr().max_srq > 0 {
-                transports.push(Transport::reliable::<RcQueues>("rc_verbs", &["RC_VERBS", "RC"]));
+                transports.push(Transport::reliable::<RcQueues>("rc_verbs"));
             }
-            transports.push(Transport::datagram::<UdQueues>("ud_verbs", &["UD_VERBS", "UD"]));
+            transports.push(Transport::datagram::<UdQueues>("ud_verbs"));
             Domain::new(context, &transports, source)
         };
         contexts.into_iter().map(domain).collect()

@@ -83,9 +83,10 @@ ucs::settings! {
 }
 
 impl Settings {
-    /// As one transport sees them: with the scopes `RC_VERBS` and `RC`, `UCX_RC_VERBS_SL` wins over
-    /// `UCX_RC_SL`, and that over `UCX_IB_SL`.
-    pub fn read_scoped(source: &dyn Source, scopes: &[&str]) -> Result<Self> {
+    /// As one transport sees them: for `rc_verbs`, `UCX_RC_VERBS_SL` wins over `UCX_RC_SL`, and that
+    /// over `UCX_IB_SL`.
+    pub fn read_scoped(source: &dyn Source, transport: &str) -> Result<Self> {
+        let scopes = &Vec::from_iter(ucs::config::scopes_of(transport));
         let scoped = Scoped { source, scopes, latest: RefCell::default() };
         Self::read(&scoped).map_err(|error| {
             let (declared, typed) = scoped.latest.take();
@@ -121,7 +122,7 @@ struct Scoped<'a> {
 impl Source for Scoped<'_> {
     fn get(&self, name: &str) -> Option<String> {
         let (family, rest) = name.split_once('_')?;
-        let applies = family == "IB" || self.scopes.contains(&family);
+        let applies = self.scopes.contains(&family);
         let narrower = self.scopes.iter().take_while(|&&scope| applies && scope != family);
         let mut names = narrower.chain([&family]).map(|scope| format!("{scope}_{rest}"));
         names.find_map(|typed| {
@@ -194,26 +195,27 @@ mod tests {
 
     use super::*;
 
-    fn read(scopes: &[&str], settings: &[(&str, &str)]) -> Result<Settings> {
+    fn read(transport: &str, settings: &[(&str, &str)]) -> Result<Settings> {
         let mut config = Config::default();
         settings.iter().for_each(|(name, value)| config.set(name, value));
-        Settings::read_scoped(&config, scopes)
+        Settings::read_scoped(&config, transport)
     }
 
     #[test]
     fn the_narrowest_scope_wins_and_is_named_in_errors() {
         let given = [("IB_SL", "1"), ("RC_SL", " 2\r"), ("RC_VERBS_SL", "3"), ("UD_TIMEOUT", "5s")];
-        let level = |scopes| read(scopes, &given).unwrap().service_level.given().unwrap().0;
-        assert_eq!([&["RC_VERBS", "RC"][..], &["RC_MLX5", "RC"], &["UD"]].map(level), [3, 2, 1]);
-        assert_eq!(read(&["UD"], &given).unwrap().timeout, Duration::from_secs(1));
-        let error = read(&["UD_VERBS", "UD"], &[("UD_VERBS_SL", "16")]).unwrap_err();
+        let level = |transport| read(transport, &given).unwrap().service_level.given().unwrap().0;
+        assert_eq!(["rc_verbs", "dc_mlx5", "ud_mlx5"].map(level), [3, 2, 1]);
+        assert_eq!(read("ud_verbs", &given).unwrap().timeout, Duration::from_secs(1));
+        let error = read("ud_verbs", &[("UD_VERBS_SL", "16")]).unwrap_err();
         assert!(error.cause().contains("UCX_UD_VERBS_SL=") && error.cause().contains("0 to 15"));
     }
 
     #[test]
     fn times_become_the_codes_of_the_specification() {
         let codes = |time| {
-            let settings = read(&[], &[("RC_TIMEOUT", time), ("RC_RNR_TIMEOUT", time)]).unwrap();
+            let settings =
+                read("rc_verbs", &[("RC_TIMEOUT", time), ("RC_RNR_TIMEOUT", time)]).unwrap();
             let retries = settings.retries(4);
             (retries.timeout, retries.not_ready_timer)
         };

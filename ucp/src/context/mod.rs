@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bitflags::bitflags;
 pub(crate) use settings::{AtomicMode, ProtoInfo, RendezvousScheme};
-pub use settings::{Settings, declared_settings};
+pub use settings::{Settings, check_settings, declared_settings, device_setting, setting_sections};
 use ucm::MemoryTypeCache;
 use ucs::config::Config;
 use ucs::{MemoryType, MemoryTypes, Result, Speeds, bail};
@@ -71,6 +71,7 @@ impl Context {
         if params.features.is_empty() {
             bail!(INVALID_PARAM, "no feature was asked for");
         }
+        ucs::config::warn_of_file_faults();
         let settings = Settings::read(config)?;
         config.warn_unknown(&declared_settings(registry));
         let resources::Opened { domains, resources, unavailable } =

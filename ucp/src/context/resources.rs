@@ -6,7 +6,7 @@ use ucs::config::{AllowList, Config};
 use ucs::{Result, Status, error};
 use uct::{DeviceKind, Domain, Name, Registry, Resource, TransportName};
 
-use super::{Settings, Unavailable};
+use super::{Settings, Unavailable, device_setting};
 
 /// What job scripts written for UCX put in `UCX_TLS`. One of these that we lack is only absent.
 const UCX_TRANSPORTS: &str = "self sm shm mm posix sysv cma knem xpmem tcp ib rc rc_v rc_x rc_verbs \
@@ -73,28 +73,23 @@ fn refuse_unknown_names(registry: &Registry, wanted: &AllowList) -> Result<()> {
         .with_remedy(transport_choices(registry)))
 }
 
-fn device_setting(settings: &Settings, kind: DeviceKind) -> (&'static str, &AllowList) {
-    match kind {
-        DeviceKind::Network => ("UCX_NET_DEVICES", &settings.net_devices),
-        DeviceKind::IntraNode => ("UCX_SHM_DEVICES", &settings.shm_devices),
-        DeviceKind::Accelerator => ("UCX_ACC_DEVICES", &settings.acc_devices),
-        DeviceKind::Loopback => ("UCX_SELF_DEVICES", &settings.self_devices),
-    }
-}
-
 /// One script may serve hosts with different devices, so a list fails only if none of it exists.
 fn check_devices(settings: &Settings, kind: DeviceKind, found: &[(usize, Resource)]) -> Result<()> {
-    let (variable, wanted) = device_setting(settings, kind);
+    let (setting, wanted) = (device_setting(kind), settings.devices(kind));
     let devices =
         || found.iter().filter(|(_, one)| one.kind == kind).map(|(_, one)| one.device.as_str());
     let exists = |listed: &&str| devices().any(|device| device.eq_ignore_ascii_case(listed));
     let missing =
         Vec::from_iter(wanted.names().iter().map(String::as_str).filter(|name| !exists(name)));
-    if missing.is_empty() || wanted.is_negated() || devices().next().is_none() {
+    if missing.is_empty()
+        || !settings.warn_invalid
+        || wanted.is_negated()
+        || devices().next().is_none()
+    {
         return Ok(());
     }
     let problem =
-        error!(NO_DEVICE, "{variable} names '{}', which this host lacks", missing.join("', '"))
+        error!(NO_DEVICE, "UCX_{setting} names '{}', which this host lacks", missing.join("', '"))
             .with_remedy(format!("choose from {}", join(devices())));
     if missing.len() == wanted.names().len() {
         return Err(problem);
@@ -113,7 +108,8 @@ pub(super) struct Opened {
 pub(super) fn open(registry: &Registry, config: &Config, settings: &Settings) -> Result<Opened> {
     refuse_unknown_names(registry, &settings.tls)?;
     let mut opened = Opened::of_components(registry, config, &settings.tls)?;
-    let mut problems = opened.problems(registry, &settings.tls);
+    let named = if settings.warn_invalid { &settings.tls } else { &AllowList::All };
+    let mut problems = opened.problems(registry, named);
     for kind in
         [DeviceKind::Network, DeviceKind::IntraNode, DeviceKind::Accelerator, DeviceKind::Loopback]
     {
@@ -121,7 +117,7 @@ pub(super) fn open(registry: &Registry, config: &Config, settings: &Settings) ->
     }
     opened.resources.retain(|(_, resource)| {
         let is = |listed: &str| resource.device.as_str().eq_ignore_ascii_case(listed);
-        device_setting(settings, resource.kind).1.allows(is)
+        settings.devices(resource.kind).allows(is)
     });
     if opened.resources.is_empty() {
         if problems.is_empty() {

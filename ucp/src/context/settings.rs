@@ -1,6 +1,7 @@
+use std::collections::HashSet;
 use std::time::Duration;
 
-use ucs::config::{AllowList, Auto, Declaration, Size, Value};
+use ucs::config::{AllowList, Auto, Declaration, Size, Source, Value};
 use uct::{DeviceKind, Registry};
 
 ucs::settings! {
@@ -16,6 +17,9 @@ ucs::settings! {
         pub acc_devices: AllowList = ("ACC_DEVICES", "all"),
         /// The devices to use from a worker to itself.
         pub self_devices: AllowList = ("SELF_DEVICES", "all"),
+        /// Whether to say so when those lists name what this host lacks. With n, a list of devices
+        /// of which it has none is no error either.
+        pub warn_invalid: bool = ("WARN_INVALID_CONFIG", "y"),
         /// The size from which a message waits at the sender until its receive is posted. That
         /// costs a round trip, and spares the receiver from holding and copying it.
         pub rndv_thresh: ByDistance = ("RNDV_THRESH", "auto"),
@@ -54,6 +58,27 @@ ucs::settings! {
     }
 }
 
+impl Settings {
+    pub(crate) fn devices(&self, kind: DeviceKind) -> &AllowList {
+        match kind {
+            DeviceKind::Network => &self.net_devices,
+            DeviceKind::IntraNode => &self.shm_devices,
+            DeviceKind::Accelerator => &self.acc_devices,
+            DeviceKind::Loopback => &self.self_devices,
+        }
+    }
+}
+
+/// The setting that chooses among devices of this kind.
+pub fn device_setting(kind: DeviceKind) -> &'static str {
+    match kind {
+        DeviceKind::Network => "NET_DEVICES",
+        DeviceKind::IntraNode => "SHM_DEVICES",
+        DeviceKind::Accelerator => "ACC_DEVICES",
+        DeviceKind::Loopback => "SELF_DEVICES",
+    }
+}
+
 ucs::choice! {
     pub enum RendezvousScheme {
         Auto = "auto",
@@ -72,8 +97,8 @@ ucs::choice! {
 
 ucs::choice! {
     pub enum ProtoInfo {
-        No = "n" | "no" | "0" | "off" | "false",
-        Yes = "y" | "yes" | "1" | "on" | "true" | "used" | "auto" | "*",
+        No = "n" | "no" | "0" | "off" | "false" | "auto",
+        Yes = "y" | "yes" | "1" | "on" | "true" | "used" | "*",
     }
 }
 
@@ -110,17 +135,33 @@ impl Value for ByDistance {
     }
 }
 
-/// Every setting that a process with these transports reads.
+/// Every setting that a process with these transports reads, each once, under the name of its part.
+pub fn setting_sections(registry: &Registry) -> Vec<(&'static str, Vec<Declaration>)> {
+    let core = [
+        ("UCS global", ucs::process_settings()),
+        ("UCM", ucm::DECLARED.to_vec()),
+        ("UCP context", [Settings::DECLARED, ucs::Speeds::DECLARED].concat()),
+    ];
+    let plugins = registry.components().iter().map(|one| (one.name(), one.settings().to_vec()));
+    let (mut sections, mut seen) =
+        (Vec::from_iter(core.into_iter().chain(plugins)), HashSet::new());
+    sections.retain_mut(|(_, settings)| {
+        settings.retain(|setting| seen.insert(setting.name));
+        !settings.is_empty()
+    });
+    sections
+}
+
+/// Those of [`setting_sections`] in one list.
 pub fn declared_settings(registry: &Registry) -> Vec<Declaration> {
-    [
-        ucs::logging::DECLARED,
-        ucs::profile::calls::DECLARED,
-        Settings::DECLARED,
-        ucs::Speeds::DECLARED,
-        ucm::DECLARED,
-        &registry.settings(),
-    ]
-    .concat()
+    setting_sections(registry).into_iter().flat_map(|(_, settings)| settings).collect()
+}
+
+/// Refuses a wrong value of any setting but the transports', which read theirs as they are opened.
+pub fn check_settings(source: &dyn Source) -> ucs::Result<()> {
+    Settings::read(source)?;
+    ucm::Settings::read(source)?;
+    ucs::Speeds::read(source).map(drop)
 }
 
 #[cfg(test)]

@@ -217,6 +217,14 @@ impl Context {
 }
 
 impl Memory {
+    /// The domains that know it, and which of them has made it.
+    pub(crate) fn domains(&self) -> (impl Iterator<Item = &Domain>, Option<&Domain>) {
+        let mut domains = self.regions.iter().map(|(_, region)| region.domain());
+        let is_maker =
+            |last: &&Domain| self._private.is_none() && !last.attr().allocates.is_empty();
+        (domains.clone(), domains.next_back().filter(is_maker))
+    }
+
     /// Where the memory starts, for its owner.
     pub fn address(&self) -> usize {
         self.head.start as usize

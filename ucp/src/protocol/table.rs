@@ -146,6 +146,7 @@ impl Table {
     }
 }
 
+#[cfg(test)]
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self.ranges().map(|(sizes, step)| format!("{sizes} {}", step.scheme));

@@ -1,6 +1,9 @@
+use std::ffi::CString;
 use std::fmt;
 
 use super::{Value, clean};
+
+const MAX_RANGE: u32 = 1024;
 
 /// A choice among named things, such as transports or devices. Names are kept as they were typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,7 +40,8 @@ impl AllowList {
 }
 
 impl Value for AllowList {
-    const SYNTAX: &'static str = "\"all\", or comma-separated names; a leading '^' excludes them";
+    const SYNTAX: &'static str =
+        "\"all\", or comma-separated names, in which [0-3] is a range; a leading '^' excludes them";
 
     fn parse(text: &str) -> Result<Self, String> {
         let text = clean(text);
@@ -47,7 +51,7 @@ impl Value for AllowList {
         }
         let list = list.replace('^', "");
         let names = list.split(',').map(clean).filter(|name| !name.is_empty());
-        let names = Vec::from_iter(names.map(String::from));
+        let names = names.map(expand).collect::<Result<Vec<_>, _>>()?.concat();
         Ok(match (negated, names.iter().any(|name| name.eq_ignore_ascii_case("all"))) {
             (false, false) => Self::Only(names),
             (false, true) => Self::All,
@@ -55,6 +59,26 @@ impl Value for AllowList {
             (true, true) => Self::Only(Vec::new()),
         })
     }
+}
+
+/// `mlx5_[0-1]:1` stands for `mlx5_0:1` and `mlx5_1:1`.
+fn expand(name: &str) -> Result<Vec<String>, String> {
+    let Some((before, rest)) = name.split_once('[') else { return Ok(vec![name.to_owned()]) };
+    let names = rest.split_once(']').and_then(|(range, after)| {
+        let (first, last) = range.split_once('-')?;
+        let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (last.checked_sub(first)? < MAX_RANGE)
+            .then(|| (first..=last).map(|number| format!("{before}{number}{after}")).collect())
+    });
+    names.ok_or_else(|| format!("expected a rising range of up to {MAX_RANGE} numbers: [0-3]"))
+}
+
+/// Whether `text` is one of those that a shell pattern stands for.
+#[allow(unsafe_code)]
+pub fn matches_pattern(pattern: &str, text: &str) -> bool {
+    let (Ok(pattern), Ok(text)) = (CString::new(pattern), CString::new(text)) else { return false };
+    // SAFETY: both are C strings.
+    unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) == 0 }
 }
 
 impl fmt::Display for AllowList {

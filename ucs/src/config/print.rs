@@ -1,5 +1,6 @@
-use std::io;
+//! Settings in the layout of `ucx_info -c` and `-f`, which is also that of a settings file.
 
+use super::file::without_comment;
 use super::{Declaration, Source};
 
 bitflags::bitflags! {
@@ -12,70 +13,83 @@ bitflags::bitflags! {
         const HEADER = 1 << 1;
         /// The help text and the syntax of each setting.
         const DOC = 1 << 2;
-        /// Hidden settings, of which rucx has none.
+        /// Settings that are usually left out.
         const HIDDEN = 1 << 3;
         /// Comment out the settings that are at their default.
         const COMMENT_DEFAULT = 1 << 4;
     }
 }
 
-/// Prints settings in the layout of `ucx_info -c` and `-f`, which is also that of a settings file.
+/// The listing of declared settings, with the values that `source` gives them.
 pub fn print(
-    out: &mut dyn io::Write,
     title: &str,
     declared: &[Declaration],
     source: &dyn Source,
     flags: PrintFlags,
-) -> io::Result<()> {
+) -> String {
     let listed = declared.iter().map(|declaration| {
         let value = source.get(declaration.name).unwrap_or_else(|| declaration.default.into());
         Listed {
             variable: format!("UCX_{}", declaration.name),
             is_default: value == declaration.default,
-            value,
-            help: declaration.help.replace("\n ", "\n"),
+            value: Some(value),
+            help: declaration.help_text(),
             facts: vec![("syntax:", declaration.syntax.into())],
+            remark: None,
         }
     });
-    print_listing(out, title, listed, flags)
+    listing(title, listed, flags)
 }
 
 /// One setting in a listing.
 #[derive(Clone, Debug)]
 pub struct Listed {
     pub variable: String,
-    pub value: String,
+    /// Without one, the setting is only named, in a comment.
+    pub value: Option<String>,
     pub is_default: bool,
     pub help: String,
     /// Labels and texts that follow the help.
     pub facts: Vec<(&'static str, String)>,
+    /// A comment that follows the value.
+    pub remark: Option<String>,
+}
+
+impl Listed {
+    fn line(&self, comments_default: bool) -> String {
+        let mut line = self.variable.clone();
+        if let Some(value) = &self.value {
+            let quote = if without_comment(value) == value { "" } else { "\"" };
+            line += &format!("={quote}{value}{quote}");
+        }
+        line.extend(self.remark.iter().map(|remark| format!("  # {remark}")));
+        let is_comment = self.value.is_none() || self.is_default && comments_default;
+        format!("{}{}\n", if is_comment { "# " } else { "" }, line.replace('\n', " "))
+    }
+
+    fn documentation(&self) -> String {
+        let help = String::from_iter(self.help.lines().map(|line| format!("# {line}\n")));
+        let facts = self.facts.iter().map(|(label, text)| format!("# {label:<10} {text}\n"));
+        format!("#\n{help}#\n{}#\n", String::from_iter(facts))
+    }
 }
 
 /// Like [`print`], for settings that are not known at compile time.
-pub fn print_listing(
-    out: &mut dyn io::Write,
+pub fn listing(
     title: &str,
     settings: impl IntoIterator<Item = Listed>,
     flags: PrintFlags,
-) -> io::Result<()> {
+) -> String {
+    let mut text = String::new();
     if flags.contains(PrintFlags::HEADER) {
-        writeln!(out, "#\n# {title}\n#\n")?;
+        text += &format!("#\n# {title}\n#\n\n");
     }
-    if !flags.contains(PrintFlags::CONFIG) {
-        return Ok(());
-    }
-    for Listed { variable, value, is_default, help, facts } in settings {
-        let comment =
-            if is_default && flags.contains(PrintFlags::COMMENT_DEFAULT) { "# " } else { "" };
-        if flags.contains(PrintFlags::DOC) {
-            writeln!(out, "#")?;
-            help.lines().try_for_each(|line| writeln!(out, "# {line}"))?;
-            writeln!(out, "#")?;
-            facts.iter().try_for_each(|(label, text)| writeln!(out, "# {label:<10} {text}"))?;
-            writeln!(out, "#\n{comment}{variable}={value}\n")?;
-        } else {
-            writeln!(out, "{comment}{variable}={value}")?;
+    for setting in settings.into_iter().filter(|_| flags.contains(PrintFlags::CONFIG)) {
+        let line = setting.line(flags.contains(PrintFlags::COMMENT_DEFAULT));
+        match flags.contains(PrintFlags::DOC) {
+            true => text += &format!("{}{line}\n", setting.documentation()),
+            false => text += &line,
         }
     }
-    Ok(())
+    text
 }

@@ -1,7 +1,7 @@
 use std::fs;
 
 use ucs::Status;
-use ucs::config::{self, AllowList, Auto, Config, PrintFlags, Size, Source};
+use ucs::config::{self, AllowList, Auto, Config, Effect, PrintFlags, Size, Source};
 
 ucs::choice! {
     enum Scheme { Auto = "auto", Get = "get_zcopy" | "get" }
@@ -23,7 +23,7 @@ fn from(prefix: Option<&str>, variables: &[(&str, &str)]) -> Config {
     Config::from_variables(prefix, variables.iter().map(|&(n, v)| (n.into(), v.into())))
 }
 
-fn load(config: &mut Config, text: &str) -> ucs::Result<()> {
+fn load(config: &mut Config, text: impl AsRef<[u8]>) -> ucs::Result<()> {
     let path = crate::scratch("settings");
     fs::write(&path, text).unwrap();
     let result = config.load_file(&path);
@@ -49,10 +49,65 @@ fn an_error_names_the_variable_the_value_and_the_choices() {
 fn a_file_yields_to_the_environment() {
     let mut config = from(None, &[("UCX_TLS", "tcp")]);
     let text = "\u{feff}# tuning\r\nUCX_TLS=sm\r\nUCX_A=1\r\nexport ucx_a = \"2 #3\" # why\r\nB=4\n\
-                [Other CPU]\nCPU model=Grace\nUCX_C=5\n[All]\nUCX_D=6";
+                [Other CPU]\nCPU model=Abacus\nUCX_C=5\n[All]\nUCX_D=6";
     load(&mut config, text).unwrap();
     let expected = [("A", "2 #3"), ("B", "4"), ("D", "6"), ("TLS", "tcp")];
     assert_eq!(Vec::from_iter(config.iter()), expected);
+}
+
+#[test]
+fn a_file_saved_as_utf16_or_written_with_colons_reads_the_same() {
+    let units = || "\u{feff}UCX_A = 1\r\nUCX_B: mlx5_0:1\r\n".encode_utf16();
+    for encode in [u16::to_le_bytes, u16::to_be_bytes] {
+        let mut config = Config::default();
+        load(&mut config, Vec::from_iter(units().flat_map(encode))).unwrap();
+        assert_eq!(Vec::from_iter(config.iter()), [("A", "1"), ("B", "mlx5_0:1")]);
+    }
+}
+
+#[test]
+fn a_section_counts_while_its_conditions_hold() {
+    let (vendor, mut config) = (ucs::machine::cpu().vendor.to_uppercase(), Config::default());
+    let text = format!(
+        "[a]\ncpu vendor = {vendor}\nProduct name=*\nA=1\nCPU model=Abacus\nCPU model=*\nB=2\n[b]\nC=3"
+    );
+    load(&mut config, text).unwrap();
+    assert_eq!(Vec::from_iter(config.iter()), [("A", "1"), ("C", "3")]);
+}
+
+#[test]
+fn a_prefix_outranks_the_place_and_the_place_an_old_name() {
+    let variables = [("UCX_TLS", "b"), ("UCX_MAX_RNDV_LANES", "3"), ("UCX_RCACHE_MAX_SIZE", "1m")];
+    let mut config =
+        from(Some("App"), &[&variables[..], &[("UCX_IB_RCACHE_MAX_SIZE", "2m")]].concat());
+    load(&mut config, "App_UCX_TLS=a\nOTHER_UCX_TLS=c\nUCC_TLS=d\nUCX_MAX_RNDV_RAILS=4").unwrap();
+    let expected = [("MAX_RNDV_RAILS", "3"), ("RCACHE_MAX_SIZE", "1m"), ("TLS", "a")];
+    assert_eq!(Vec::from_iter(config.iter()), expected);
+}
+
+#[test]
+fn a_wrong_value_or_line_is_reported_with_its_place() {
+    let mut config = Config::default();
+    load(&mut config, "\nUCX_RNDV_THRESH=lots").unwrap();
+    let error = Settings::read(&config).unwrap_err();
+    assert!(error.cause().contains(":2: invalid UCX_RNDV_THRESH=\"lots\""), "{error}");
+    for line in ["[open", "UCX_TLS=\"tcp", "=tcp", "CPU colour=red", "UCX-TLS=tcp"] {
+        let error = load(&mut config, format!("# first\r\n{line}")).unwrap_err();
+        assert!(error.cause().contains(":2: "), "{line}: {error}");
+    }
+}
+
+#[test]
+fn a_setting_has_one_of_five_effects() {
+    let level = config::Declaration { name: "IB_SL", ..Settings::DECLARED[0] };
+    let declared = [level];
+    let of = |name| Effect::of(name, &declared);
+    assert_eq!(
+        [of("ucx_ib_sl"), of("DC_MLX5_SL")],
+        [Effect::Honoured(&level), Effect::Narrows(&level)]
+    );
+    assert!(matches!(of("RC_MLX5_TM_ENABLE"), Effect::Ignored(why) if why.starts_with("Tags")));
+    assert_eq!([of("IB_GID_INDEX"), of("PIGEON_TM_ENABLE")], [Effect::Unloaded, Effect::Unknown]);
 }
 
 #[test]
@@ -60,7 +115,7 @@ fn a_bad_file_is_refused_whole_and_a_missing_one_is_fine() {
     let mut config = Config::default();
     let error = load(&mut config, "UCX_A=1\n\nUCX_TLS tcp\n").unwrap_err();
     assert!(error.cause().ends_with(":3: expected NAME=value"), "{error}");
-    let error = load(&mut config, &"A=1\n".repeat(300_000)).unwrap_err();
+    let error = load(&mut config, "A=1\n".repeat(300_000)).unwrap_err();
     assert_eq!(error.status(), Status::EXCEEDS_LIMIT);
     assert_eq!(config.load_file(crate::scratch("missing")), Ok(()));
     assert_eq!(config.iter().count(), 0);
@@ -78,9 +133,8 @@ fn the_names_that_ucx_accepts_are_known() {
 
 #[test]
 fn printed_settings_are_a_settings_file() {
-    let (mut text, config) = (Vec::new(), from(None, &[("UCX_TLS", "^tcp")]));
-    config::print(&mut text, "Title", Settings::DECLARED, &config, PrintFlags::all()).unwrap();
-    let text = String::from_utf8(text).unwrap();
+    let config = from(None, &[("UCX_TLS", "^tcp #1")]);
+    let text = config::print("Title", Settings::DECLARED, &config, PrintFlags::all());
     assert!(text.contains("#\n# Title\n#\n\n#\n# Transports.\n#  - indented\n#\n"), "{text}");
     assert!(text.ends_with("syntax:    [auto|get_zcopy]\n#\n# UCX_RNDV_SCHEME=auto\n\n"), "{text}");
     let mut reread = Config::default();

@@ -1,7 +1,4 @@
-//! The logger is set once in a process, so each test runs this program again.
-
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
 
 use ucs::config::Config;
 
@@ -13,7 +10,7 @@ fn log_a_little() {
     }
     log::info!("first\nsecond");
     for _ in 0..2 {
-        Config::from_env(None).warn_unknown(ucs::logging::DECLARED);
+        Config::from_env(None).warn_unknown(&ucs::process_settings());
     }
 }
 
@@ -23,16 +20,14 @@ fn messages(text: &str) -> Vec<String> {
 }
 
 fn logged_with(variables: &[(&str, &str)]) -> Vec<String> {
-    let mut again = Command::new(env::current_exe().unwrap());
-    again.arg(TEST).env_clear().env("LOG_A_LITTLE", "y").envs(variables.iter().copied());
-    let output = again.output().unwrap();
+    let output = crate::rerun(TEST, variables).output().unwrap();
     assert!(output.status.success());
     messages(&String::from_utf8(output.stdout).unwrap())
 }
 
 #[test]
 fn levels_files_and_warnings_follow_the_environment() {
-    if env::var_os("LOG_A_LITTLE").is_some() {
+    if crate::is_rerun() {
         return log_a_little();
     }
     let (info, nothing) = (["INFO  first", "INFO  second"], [""; 0]);

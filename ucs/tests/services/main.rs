@@ -1,5 +1,6 @@
 mod config;
 mod containers;
+mod crash;
 mod errors;
 mod events;
 mod logging;
@@ -16,4 +17,16 @@ fn seeded() -> proptest::test_runner::Config {
 /// A path for a file that only this test uses.
 fn scratch(name: &str) -> String {
     format!("{}/{name}-{:x}", env!("CARGO_TARGET_TMPDIR"), ucs::random::u64())
+}
+
+/// What is set once in a process is tested in a new one: this runs `test` with only these variables,
+/// and with one that [`is_rerun`] finds.
+fn rerun(test: &str, variables: &[(&str, &str)]) -> std::process::Command {
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args([test, "--exact"]).env_clear().env("IS_RERUN", "y").envs(variables.iter().copied());
+    again
+}
+
+fn is_rerun() -> bool {
+    std::env::var_os("IS_RERUN").is_some()
 }

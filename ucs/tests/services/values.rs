@@ -54,6 +54,15 @@ fn counts_switches_and_ports() {
 }
 
 #[test]
+fn ranges_of_names() {
+    let list = AllowList::parse("^mlx5_[0-1]:1, eth[09-10]").unwrap();
+    assert_eq!(list.to_string(), "^mlx5_0:1,mlx5_1:1,eth9,eth10");
+    for text in ["a[1-0]", "a[0-1", "a[x]", "a[0-1024]", "a[0-99999999999]"] {
+        assert!(AllowList::parse(text).unwrap_err().contains("range"), "{text}");
+    }
+}
+
+#[test]
 fn allow_lists() {
     let allowed = |list: &str| {
         let list = AllowList::parse(list).unwrap();

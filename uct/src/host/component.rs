@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ucs::Result;
-use ucs::config::{Declaration, Source};
+use ucs::config::{Declaration, Source, locate};
 
 use super::Domain;
 use crate::abi::{self, Bytes, Callback, ComponentTable, Lookup, OnFault, Plugin, carrier};
@@ -77,7 +77,8 @@ impl Component {
         // SAFETY: the callbacks outlive the call.
         OnFault::catch(|on_fault| unsafe {
             (self.table.open)(Callback::new(&mut lookup), Callback::new(&mut keep), on_fault);
-        })?;
+        })
+        .map_err(|error| locate(settings, error))?;
         Ok(domains)
     }
 
@@ -95,7 +96,9 @@ impl Component {
         let opened = OnFault::catch_value(|on_carrier, on_fault| unsafe {
             open(Callback::new(&mut lookup), on_carrier, on_fault);
         });
-        Ok(Arc::new(carrier::load(opened.map_err(|error| error.context(self.name))?)))
+        Ok(Arc::new(carrier::load(
+            opened.map_err(|error| locate(settings, error).context(self.name))?,
+        )))
     }
 }
 

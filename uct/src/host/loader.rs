@@ -1,9 +1,7 @@
 //! Finds and loads plugins.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsStr};
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::unix::ffi::OsStrExt;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -14,17 +12,7 @@ use crate::abi::{self, Entry, Plugin};
 
 /// The `ucx` folder beside the shared library that this code is in.
 pub fn plugin_folder() -> Option<PathBuf> {
-    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `dladdr` only compares the address, and fills `info` with the loader's own strings.
-    let file = unsafe {
-        libc::dladdr((&raw const SERVICES).cast(), info.as_mut_ptr());
-        let name = info.assume_init().dli_fname;
-        (!name.is_null()).then(|| CStr::from_ptr(name))?
-    };
-    let file = Path::new(OsStr::from_bytes(file.to_bytes()));
-    // A link to the library may stand in a folder that has no plugins.
-    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
-    Some(file.parent()?.join("ucx"))
+    Some(ucs::system::own_file()?.with_file_name("ucx"))
 }
 
 /// `NAME`, if `path` ends in `libuct_NAME.so`.

@@ -1,6 +1,5 @@
 use std::path::{Path, PathBuf};
 
-use ucs::config::Declaration;
 use ucs::{Error, Status};
 
 use super::{Component, TransportName, catalog, loader};
@@ -101,16 +100,5 @@ impl Registry {
 
     pub fn transports(&self) -> impl Iterator<Item = &TransportName> {
         self.components.iter().flat_map(Component::transports)
-    }
-
-    /// The settings of all components, each once.
-    pub fn settings(&self) -> Vec<Declaration> {
-        let mut all: Vec<Declaration> = Vec::new();
-        for setting in self.components.iter().flat_map(Component::settings) {
-            if all.iter().all(|known| known.name != setting.name) {
-                all.push(*setting);
-            }
-        }
-        all
     }
 }

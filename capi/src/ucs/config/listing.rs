@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::offset_of;
 
 use libc::FILE;
-use ucs::config::{Listed, PrintFlags, print_listing};
+use ucs::config::{Listed, PrintFlags, listing};
 
 use super::tables::{
     self, find_variable, ucs_config_parser_fill_opts, ucs_config_parser_release_opts,
@@ -41,10 +41,11 @@ fn describe(setting: &Setting<'_>, env_prefix: &str) -> Listed {
     }
     Listed {
         variable,
-        value: setting.row.slot.text(),
+        value: Some(setting.row.slot.text()),
         is_default: find_variable(setting, env_prefix).is_none(),
         help: help(setting.row.field),
         facts,
+        remark: None,
     }
 }
 
@@ -75,9 +76,7 @@ pub unsafe extern "C" fn ucs_config_parser_print_opts(
         if listed.is_empty() {
             return Ok(());
         }
-        let mut text = Vec::new();
-        print_listing(&mut text, &title, listed, flags).expect("a Vec takes any write");
-        stream.print(String::from_utf8_lossy(&text))
+        stream.print(listing(&title, listed, flags))
     });
 }
 

@@ -1,10 +1,10 @@
 //! Filling, changing, copying and releasing a whole table of settings.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::ptr;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::{env, ptr};
 
-use ucs::config::clean;
+use ucs::config::{self, clean, matches_pattern};
 use ucs::{Result, Status, error};
 
 use super::walk::{Row, Setting, Slot, Table, copy_all, fill_all};
@@ -31,12 +31,10 @@ pub fn find_variable(setting: &Setting<'_>, env_prefix: &str) -> Option<(String,
     let mut variables = [env_prefix, &env_prefix[last_word..]]
         .into_iter()
         .flat_map(|prefix| names.iter().map(move |name| format!("{prefix}{name}")));
-    variables.find_map(|variable| {
-        env::var_os(&variable).map(|value| (variable, value.to_string_lossy().into_owned()))
-    })
+    variables.find_map(|variable| config::variable(&variable).map(|value| (variable, value)))
 }
 
-/// Fills `table` with its defaults, and then from the environment. After an error it is empty.
+/// Fills `table` with its defaults, and then from the environment and the `ucx.conf` files. After an error it is empty.
 pub fn fill(
     table: Table,
     settings: &[Setting<'_>],
@@ -63,9 +61,7 @@ pub fn fill(
 
 /// The settings with a name that the shell pattern matches.
 fn matching<'a>(settings: Vec<Setting<'a>>, pattern: &str) -> Vec<Setting<'a>> {
-    let pattern = text::to_c(clean(pattern));
-    // SAFETY: both are C strings.
-    let matches = |name: &String| unsafe { libc::fnmatch(pattern.as_ptr(), text::to_c(name).as_ptr(), 0) } == 0;
+    let matches = |name: &String| matches_pattern(clean(pattern), name);
     settings
         .into_iter()
         .filter(|it| !it.row.is_retired() && it.names().iter().any(matches))

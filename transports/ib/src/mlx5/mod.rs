@@ -25,8 +25,8 @@ pub fn transports(context: &Context) -> Vec<Transport<Context>> {
         return Vec::new();
     }
     vec![
-        Transport::reliable::<rc::RcQueues>("rc_mlx5", &["RC_MLX5", "RC"]),
-        Transport::reliable::<dc::DcQueues>("dc_mlx5", &["DC_MLX5", "DC", "RC"]),
-        Transport::datagram::<ud::UdQueues>("ud_mlx5", &["UD_MLX5", "UD"]),
+        Transport::reliable::<rc::RcQueues>("rc_mlx5"),
+        Transport::reliable::<dc::DcQueues>("dc_mlx5"),
+        Transport::datagram::<ud::UdQueues>("ud_mlx5"),
     ]
 }

@@ -114,9 +114,8 @@ impl<'a> Side<'a> {
         if self.endpoint.transports().into_iter().any(|resource| subject.is(resource)) {
             return Ok(());
         }
-        let description = self.endpoint.to_string();
-        let reasons = description.lines().filter_map(|line| line.split_once("passed over"));
-        let reasons = String::from_iter(reasons.map(|(_, reason)| reason));
+        let reasons = self.endpoint.info().passed_over;
+        let reasons = String::from_iter(reasons.iter().map(|reason| format!(": {reason}")));
         Err(error!(UNREACHABLE, "the endpoint has passed it over{reasons}"))
     }
 

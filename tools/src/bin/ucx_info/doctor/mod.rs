@@ -35,6 +35,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn is_wanted(&self) -> bool {
+        self.doctor
+    }
+
     pub fn run(&self, out: &mut dyn Write, as_json: bool) -> Result<()> {
         if let Some(task) = &self.doctor_task {
             return task::carry_out(task, out);

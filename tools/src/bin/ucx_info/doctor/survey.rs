@@ -78,14 +78,6 @@ impl Subject {
     }
 }
 
-fn device_setting(kind: DeviceKind) -> &'static str {
-    match kind {
-        DeviceKind::Network => "NET_DEVICES",
-        DeviceKind::Loopback => "SELF_DEVICES",
-        DeviceKind::IntraNode | DeviceKind::Accelerator => "SHM_DEVICES",
-    }
-}
-
 fn component(name: &str) -> Result<&'static Component> {
     let found = rucx::registry().components().iter().find(|one| one.name() == name);
     found.ok_or_else(|| error!(NO_ELEM, "the component {name} could not be loaded again"))
@@ -101,7 +93,7 @@ pub fn survey(name: &str) -> Result<Found> {
                     component: name.to_owned(),
                     transport,
                     device,
-                    device_setting: device_setting(resource.kind).to_owned(),
+                    device_setting: ucp::device_setting(resource.kind).to_owned(),
                     method: Method::of(&iface),
                 }),
                 Err(error) => found.unusable.push(Finding {

@@ -1,10 +1,15 @@
 //! What contexts, workers and endpoints say of themselves, in the layouts that UCX prints.
 
+mod allocation;
+mod endpoint;
+
 use std::fmt::{self, Display};
 
 use crate::context::{ProtoInfo, RendezvousScheme};
 use crate::protocol::Scheme;
 use crate::{Context, Endpoint, Worker};
+pub use allocation::AllocationInfo;
+pub use endpoint::{EndpointInfo, Lane, ProtocolRange, ProtocolTable};
 
 /// Open MPI reads the `resource` lines to decide whether to use us.
 impl Display for Context {
@@ -47,34 +52,6 @@ impl Display for Worker {
     }
 }
 
-impl Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "#\n# UCP endpoint {}\n#", self.label())?;
-        match self.peer_id() {
-            Some(peer) => writeln!(f, "#               peer: {peer:016x}")?,
-            None => writeln!(f, "#               peer: <not connected>")?,
-        }
-        for (index, (resource, role)) in self
-            .resources()
-            .into_iter()
-            .zip(["am"].into_iter().chain(std::iter::repeat("rma_bw")))
-            .enumerate()
-        {
-            writeln!(f, "#                 lane[{index}]: {resource} {role}")?;
-        }
-        for reason in self.reasons() {
-            writeln!(f, "#            passed over: {reason}")?;
-        }
-        if let Some(plan) = self.plan() {
-            writeln!(f, "#\n#                tag_send: {}", plan.contiguous)?;
-        }
-        if let Some(error) = self.error() {
-            writeln!(f, "#                  failed: {error}")?;
-        }
-        writeln!(f, "#")
-    }
-}
-
 impl Endpoint {
     /// Prints the tables of the endpoint's device, once, if the settings ask for that.
     pub(crate) fn explain_protocols(&self) {
@@ -86,16 +63,10 @@ impl Endpoint {
         };
         let mut text =
             format!("protocols of worker {} over {}\n", worker.name(), port.iface.resource());
-        let tables = [
-            Some(("tagged and active messages", &port.plan.contiguous)),
-            Some(("the same from iov and generic datatypes", &port.plan.scattered)),
-            Some(("streams, and puts by messages", &port.plan.eager)),
-            worker.devices.as_ref().map(|_| ("messages from a GPU", &port.plan.device)),
-        ];
-        for (title, table) in tables.into_iter().flatten() {
-            text += &format!("{title}:\n");
-            for (sizes, step) in table.ranges() {
-                text += &format!("  {sizes:>18} | {:<20} | {}\n", step.scheme, step.reason);
+        for ProtocolTable { operations, ranges } in self.protocol_tables() {
+            text += &format!("{operations}:\n");
+            for ProtocolRange { sizes, protocol, reason } in ranges {
+                text += &format!("  {sizes:>18} | {protocol:<20} | {reason}\n");
             }
         }
         text += &format!("a rendezvous is {}", self.rendezvous_way());
