@@ -1,7 +1,6 @@
 /* Tables of settings, as UCC declares them. */
-#include "check.h"
+#include "fixture.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <ucs/config/parser.h>
 #include <ucs/debug/log_def.h>
@@ -89,10 +88,9 @@ CASE(the_most_specific_variable_wins)
 
 CASE(a_ucx_conf_fills_what_the_environment_leaves)
 {
+    /* UCX has read its files before main. */
+    only_on_rucx();
     lib_t lib;
-    if (dlsym(RTLD_DEFAULT, "ucs_config_parse_config_files") != NULL) {
-        check_skip("UCX has read its files before main");
-    }
     FILE *file = fopen("/dev/shm/ucx.conf", "w");
     CHECK(file != NULL && fputs("UCC_LIB_SIZE=2k\nUCC_LIB_DEPTH=7\n", file) >= 0 && !fclose(file));
     setenv("UCX_CONFIG_DIR", "/dev/shm", true);

@@ -24,8 +24,4 @@ impl<T> Lent<T> {
     pub fn get_mut(&mut self) -> &mut T {
         self.0.get_mut()
     }
-
-    pub fn into_inner(self) -> T {
-        self.0.into_inner()
-    }
 }

@@ -22,10 +22,6 @@ impl AllowList {
         }
     }
 
-    pub fn is_all(&self) -> bool {
-        matches!(self, Self::All)
-    }
-
     pub fn is_negated(&self) -> bool {
         matches!(self, Self::Except(_))
     }

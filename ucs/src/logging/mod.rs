@@ -1,5 +1,7 @@
 //! A backend for the `log` crate, in UCX's line format.
 
+mod path;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,8 +12,10 @@ use std::{fmt, panic, process};
 
 use nix::errno::Errno;
 
+pub use self::path::expand_path;
+use self::path::short_host_name;
 use crate::config::{Config, Declaration};
-use crate::{Error, Result, crash, system};
+use crate::{Error, Result, crash};
 
 crate::choice! {
     /// UCX's levels, with the values of `ucs_log_level_t`.
@@ -250,43 +254,4 @@ pub fn abort_on_panic() {
         write(Level::Fatal, "UCX", file, line, &message);
         crash::abort();
     }));
-}
-
-/// Fills in the `%` fields of a path, as `UCX_LOG_FILE` describes them.
-pub fn expand_path(template: &str) -> String {
-    let mut path = String::new();
-    let mut chars = template.chars();
-    while let Some(char) = chars.next() {
-        match (char == '%').then(|| chars.clone().next().and_then(field)).flatten() {
-            Some(text) => {
-                path += &text;
-                chars.next();
-            }
-            None => path.push(char),
-        }
-    }
-    path
-}
-
-fn field(letter: char) -> Option<String> {
-    let uid = || nix::unistd::geteuid().to_string();
-    Some(match letter {
-        '%' => "%".into(),
-        'p' => process::id().to_string(),
-        'h' => short_host_name(),
-        't' => SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs().to_string(),
-        'u' => std::env::var("USER").unwrap_or_else(|_| uid()),
-        'i' => uid(),
-        'e' => std::env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned(),
-        'c' => {
-            let cpus = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).ok()?;
-            let mut all = 0..nix::sched::CpuSet::count();
-            format!("{:02}", all.find(|&cpu| cpus.is_set(cpu) == Ok(true))?)
-        }
-        _ => return None,
-    })
-}
-
-fn short_host_name() -> String {
-    system::host_name().split('.').next().unwrap_or_default().to_owned()
 }
