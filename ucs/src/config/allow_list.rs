@@ -3,7 +3,8 @@ use std::fmt;
 
 use super::{Value, clean};
 
-const MAX_RANGE: u32 = 1024;
+/// How many names one range may stand for.
+const MAX_RANGE: u32 = 128;
 
 /// A choice among named things, such as transports or devices. Names are kept as they were typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,13 +34,12 @@ impl AllowList {
         let listed = names.any(|name| denotes(name) || denotes(&name.to_ascii_lowercase()));
         listed == matches!(self, Self::Only(_))
     }
-}
 
-impl Value for AllowList {
-    const SYNTAX: &'static str =
-        "\"all\", or comma-separated names, in which [0-3] is a range; a leading '^' excludes them";
+    pub const SYNTAX_WITHOUT_RANGES: &str =
+        "\"all\", or comma-separated names; a leading '^' excludes them";
 
-    fn parse(text: &str) -> Result<Self, String> {
+    /// For a list of shell patterns, in which brackets mean something else.
+    pub fn parse_without_ranges(text: &str) -> Result<Self, String> {
         let text = clean(text);
         let (negated, list) = text.strip_prefix('^').map_or((false, text), |list| (true, list));
         if !negated && list.contains('^') {
@@ -47,7 +47,7 @@ impl Value for AllowList {
         }
         let list = list.replace('^', "");
         let names = list.split(',').map(clean).filter(|name| !name.is_empty());
-        let names = names.map(expand).collect::<Result<Vec<_>, _>>()?.concat();
+        let names = Vec::from_iter(names.map(String::from));
         Ok(match (negated, names.iter().any(|name| name.eq_ignore_ascii_case("all"))) {
             (false, false) => Self::Only(names),
             (false, true) => Self::All,
@@ -57,16 +57,33 @@ impl Value for AllowList {
     }
 }
 
-/// `mlx5_[0-1]:1` stands for `mlx5_0:1` and `mlx5_1:1`.
+impl Value for AllowList {
+    const SYNTAX: &'static str =
+        "\"all\", or comma-separated names, in which [0-3] is a range; a leading '^' excludes them";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut list = Self::parse_without_ranges(text)?;
+        if let Self::Only(names) | Self::Except(names) = &mut list {
+            *names = names.iter().map(|name| expand(name)).collect::<Result<Vec<_>, _>>()?.concat();
+        }
+        Ok(list)
+    }
+}
+
+/// The names that `mlx5_[0-2]:1` stands for. A name with no such range stands for itself.
 fn expand(name: &str) -> Result<Vec<String>, String> {
-    let Some((before, rest)) = name.split_once('[') else { return Ok(vec![name.to_owned()]) };
-    let names = rest.split_once(']').and_then(|(range, after)| {
+    let parts = || {
+        let (before, rest) = name.split_once('[')?;
+        let (range, after) = rest.split_once(']').filter(|(_, after)| !after.contains('['))?;
         let (first, last) = range.split_once('-')?;
-        let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-        (last.checked_sub(first)? < MAX_RANGE)
-            .then(|| (first..=last).map(|number| format!("{before}{number}{after}")).collect())
-    });
-    names.ok_or_else(|| format!("expected a rising range of up to {MAX_RANGE} numbers: [0-3]"))
+        let (first, last) = (first.parse::<u32>().ok()?, last.parse().ok()?);
+        (first <= last).then_some((before, first, last, after))
+    };
+    let Some((before, first, last, after)) = parts() else { return Ok(vec![name.into()]) };
+    if last - first >= MAX_RANGE {
+        return Err(format!("a range stands for at most {MAX_RANGE} names"));
+    }
+    Ok((first..=last).map(|number| format!("{before}{number}{after}")).collect())
 }
 
 /// Whether `text` is one of those that a shell pattern stands for.

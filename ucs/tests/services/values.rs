@@ -57,9 +57,11 @@ fn counts_switches_and_ports() {
 fn ranges_of_names() {
     let list = AllowList::parse("^mlx5_[0-1]:1, eth[09-10]").unwrap();
     assert_eq!(list.to_string(), "^mlx5_0:1,mlx5_1:1,eth9,eth10");
-    for text in ["a[1-0]", "a[0-1", "a[x]", "a[0-1024]", "a[0-99999999999]"] {
-        assert!(AllowList::parse(text).unwrap_err().contains("range"), "{text}");
+    for text in ["a[1-0]", "a[0-1", "a[x]", "a[0-1][2-3]"] {
+        assert_eq!(AllowList::parse(text).unwrap().names(), [text]);
     }
+    assert!(AllowList::parse("a[0-128]").unwrap_err().contains("at most 128"));
+    assert_eq!(AllowList::parse_without_ranges("a[0-1]").unwrap().names(), ["a[0-1]"]);
 }
 
 #[test]

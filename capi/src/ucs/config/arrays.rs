@@ -12,9 +12,6 @@ use super::{ucs_config_array_t, ucs_config_parser_t};
 use crate::base::*;
 use crate::ucs::text;
 
-/// How many names one range may stand for.
-const MAX_RANGE_LEN: u32 = 128;
-
 /// Every list has the layout of a list of names.
 type List = ucs_config_names_array_t;
 
@@ -94,12 +91,8 @@ impl Elements<'_> {
         self.slot(EMPTY, 0).syntax()
     }
 
-    fn allow_list(
-        self,
-        text: &str,
-        expand: impl Fn(&str) -> Option<Vec<String>>,
-    ) -> Option<ucs_config_allow_list_t> {
-        let (mode, names) = match AllowList::parse(text).ok()? {
+    fn allow_list(self, list: AllowList) -> Option<ucs_config_allow_list_t> {
+        let (mode, names) = match list {
             AllowList::All => {
                 return Some(ucs_config_allow_list_t {
                     array: EMPTY,
@@ -109,23 +102,8 @@ impl Elements<'_> {
             AllowList::Only(names) => (UCS_CONFIG_ALLOW_LIST_ALLOW, names),
             AllowList::Except(names) => (UCS_CONFIG_ALLOW_LIST_NEGATE, names),
         };
-        let names: Option<Vec<_>> = names.iter().map(|name| expand(name)).collect();
-        Some(ucs_config_allow_list_t { array: self.read(&names?.concat())?, mode })
+        Some(ucs_config_allow_list_t { array: self.read(&names)?, mode })
     }
-}
-
-/// The names that `mlx5_[0-2]:1` stands for. A name with no such range stands for itself.
-fn expand_range(name: &str) -> Option<Vec<String>> {
-    let parts = || {
-        let (before, rest) = name.split_once('[')?;
-        let (range, after) = rest.split_once(']').filter(|(_, after)| !after.contains('['))?;
-        let (first, last) = range.split_once('-')?;
-        let (first, last) = (first.parse::<u32>().ok()?, last.parse().ok()?);
-        (first <= last).then_some((before, first, last, after))
-    };
-    let Some((before, first, last, after)) = parts() else { return Some(vec![name.into()]) };
-    (last - first < MAX_RANGE_LEN)
-        .then(|| (first..=last).map(|number| format!("{before}{number}{after}")).collect())
 }
 
 /// Reads a comma-separated list. `arg` is the `ucs_config_array_t` of its elements.
@@ -235,7 +213,9 @@ pub unsafe extern "C" fn ucs_config_sscanf_allow_list(
 ) -> c_int {
     // SAFETY: the API's contract.
     unsafe {
-        scan(buf, dest, |text| Elements::of(arg).allow_list(text, |name| Some(vec![name.into()])))
+        scan(buf, dest, |text| {
+            Elements::of(arg).allow_list(AllowList::parse_without_ranges(text).ok()?)
+        })
     }
 }
 
@@ -247,7 +227,7 @@ pub unsafe extern "C" fn ucs_config_sscanf_allow_list_with_ranges(
     arg: *const c_void,
 ) -> c_int {
     // SAFETY: the API's contract.
-    unsafe { scan(buf, dest, |text| Elements::of(arg).allow_list(text, expand_range)) }
+    unsafe { scan(buf, dest, |text| Elements::of(arg).allow_list(AllowList::parse(text).ok()?)) }
 }
 
 /// Writes a `ucs_config_allow_list_t`.
@@ -299,7 +279,7 @@ pub unsafe extern "C" fn ucs_config_help_allow_list(
     _arg: *const c_void,
 ) {
     // SAFETY: the API's contract.
-    unsafe { text::write(buf, max, AllowList::SYNTAX) };
+    unsafe { text::write(buf, max, AllowList::SYNTAX_WITHOUT_RANGES) };
 }
 
 /// Describes an allow list with ranges.
@@ -309,9 +289,8 @@ pub unsafe extern "C" fn ucs_config_help_allow_list_with_ranges(
     max: usize,
     _arg: *const c_void,
 ) {
-    let syntax = format!("{}; name[first-last] is up to {MAX_RANGE_LEN} names", AllowList::SYNTAX);
     // SAFETY: the API's contract.
-    unsafe { text::write(buf, max, syntax) };
+    unsafe { text::write(buf, max, AllowList::SYNTAX) };
 }
 
 /// Whether the list allows nothing.
