@@ -147,7 +147,7 @@ fn loopback_of_another_host_is_refused(rig: &Rig) {
 
 fn stray_bytes_get_no_answer(rig: &Rig) {
     let to = node_with(rig, &[("TCP_PORT_RANGE", PORT), ("TCP_CONN_TIMEOUT", "1s")]);
-    let wrong_secret = [&b"rucxtcp\x02"[..], &[0; 32]].concat();
+    let wrong_secret = [&b"rucxtcp\x03"[..], &[0; 32]].concat();
     for bytes in [&b"GET / HTTP/1.1\r\n\r\n"[..], &wrong_secret, b"rucx"] {
         let (mut stranger, mut answer) = (TcpStream::connect(LISTENER).unwrap(), Vec::new());
         stranger.set_read_timeout(Some(PATIENCE)).unwrap();

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use ucs::{Error, error};
 use uct::{Events, Handler};
-use zerocopy::IntoBytes;
 
 use crate::channel::{Bundle, Channel, Strand};
 use crate::resume::{Catchup, RECEIPT_EVERY};
 use crate::spares::Spares;
-use crate::wire::frame::{MAX_MESSAGE, WORD};
+use crate::wire::frame::MAX_MESSAGE;
 use crate::wire::{Decoder, Hop, Item};
 
 const BUFFER_SIZE: usize = 2 * MAX_MESSAGE;
@@ -26,8 +25,31 @@ const PEEKS_AFTER_BULK: u8 = 4;
 #[derive(Default)]
 pub(crate) struct Buffers {
     /// Empty until the first read.
-    words: Vec<u64>,
+    room: PageAligned,
     stashes: Spares<Vec<u64>>,
+}
+
+/// [`BUFFER_SIZE`] bytes that start a page. Where `malloc` would put them, the kernel can be slow
+/// to fill them: see [`crate::wire::frame::LONG_FRONT`].
+#[derive(Default)]
+struct PageAligned {
+    storage: Vec<u8>,
+    start: usize,
+}
+
+impl PageAligned {
+    const PAGE: usize = 4096;
+
+    #[cold]
+    fn new() -> Self {
+        let storage = vec![0u8; BUFFER_SIZE + Self::PAGE];
+        Self { start: storage.as_ptr().addr().wrapping_neg() % Self::PAGE, storage }
+    }
+
+    #[inline]
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.storage[self.start..]
+    }
 }
 
 /// What one turn of reading came to.
@@ -123,8 +145,8 @@ impl Input {
     /// Delivers a bounded amount of input.
     #[inline]
     pub(crate) fn read(&mut self, turn: &mut Turn<'_, '_>) -> Result<()> {
-        if turn.buffers.words.is_empty() {
-            turn.buffers.words = vec![0; BUFFER_SIZE / WORD];
+        if turn.buffers.room.storage.is_empty() {
+            turn.buffers.room = PageAligned::new();
         }
         for _ in 0..READS_PER_TURN {
             let may_have_more = if self.catchup.is_some() {
@@ -146,8 +168,8 @@ impl Input {
         let (Some(strand), Some(catchup)) = (&self.strand, &mut self.catchup) else {
             return Ok(false);
         };
-        let space = &mut turn.buffers.words.as_mut_bytes()
-            [..catchup.wanted().min(BUFFER_SIZE as u64) as usize];
+        let space =
+            &mut turn.buffers.room.bytes()[..catchup.wanted().min(BUFFER_SIZE as u64) as usize];
         let count = strand.read(space).map_err(Stop::Lost)?;
         catchup.take(&space[..count]).map_err(|error| garbled(strand, error))?;
         self.catchup.take_if(|catchup| catchup.wanted() == 0);
@@ -161,9 +183,8 @@ impl Input {
         let Some(strand) = &self.strand else { return Ok(false) };
         let is_peek = self.peeks_left > 0 && self.decoder.payload().is_none();
         let space = self.decoder.phase()..if is_peek { PEEK_SIZE } else { BUFFER_SIZE };
-        let count = strand
-            .read(&mut turn.buffers.words.as_mut_bytes()[space.clone()])
-            .map_err(Stop::Lost)?;
+        let count =
+            strand.read(&mut turn.buffers.room.bytes()[space.clone()]).map_err(Stop::Lost)?;
         if count == 0 {
             return Ok(false);
         }
@@ -187,10 +208,8 @@ impl Input {
             }
             // The same call fetches the start of the next frame.
             let peek = if length == missing { PEEK_SIZE } else { 0 };
-            let result = strand.read_vectored([
-                &mut place[..length],
-                &mut turn.buffers.words.as_mut_bytes()[..peek],
-            ]);
+            let result = strand
+                .read_vectored([&mut place[..length], &mut turn.buffers.room.bytes()[..peek]]);
             let count = *result.as_ref().unwrap_or(&0);
             outcome = Some(result.map(|_| count == length + peek));
             placed += count.min(length);
@@ -242,7 +261,7 @@ impl Input {
     ) -> Result<Option<(u8, Range<usize>)>> {
         let (start, Turn { buffers, events, intake, .. }) = (self.decoder.phase(), turn);
         let decoded =
-            self.decoder.feed(&buffers.words.as_bytes()[start..][..count], |item| match item {
+            self.decoder.feed(&buffers.room.bytes()[start..][..count], |item| match item {
                 Item::Message { id, bytes } => {
                     intake.events += 1;
                     events.message(id, bytes);
@@ -280,7 +299,7 @@ impl Input {
         })?);
         let (from, to) = (usize::from(std::mem::replace(&mut self.rail, rail)), usize::from(rail));
         self.read_ahead.resize_with(self.read_ahead.len().max(from.max(to) + 1), Vec::new);
-        let buffer = turn.buffers.words.as_mut_bytes();
+        let buffer = turn.buffers.room.bytes();
         self.read_ahead[from].extend(&buffer[unused]);
         let ahead = &mut self.read_ahead[to];
         let count = ahead.len();

@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 use super::Hub;
 use crate::channel::{Channel, Output};
 use crate::link::{Flush, Ledger, Link, Stage};
-use crate::wire::frame::{Header, Kind, MAX_PADDING, WORD};
+use crate::wire::frame::{Header, Kind, LONG_FRONT, MAX_PADDING, WORD};
 
 /// No frame is accepted while this many bytes wait, and a burst is written when it reaches them.
 const OUTPUT_LIMIT: usize = 32 << 10;
@@ -36,7 +36,7 @@ impl Hub {
             return self.refuse(link);
         }
         let mut words = self.frames.take();
-        let needed = (WORD + capacity + MAX_PADDING).div_ceil(WORD);
+        let needed = (LONG_FRONT.max(WORD + capacity) + MAX_PADDING).div_ceil(WORD);
         if words.len() < needed {
             words.resize(needed, 0);
         }
@@ -48,7 +48,10 @@ impl Hub {
         let header = Header::message(id, length, payload.map_or(0, |loan| loan.length()));
         frame[..WORD].copy_from_slice(&header.emit());
         // The buffer last held a message to some other peer.
-        frame[WORD + length..][..MAX_PADDING].fill(0);
+        match payload {
+            None => frame[WORD + length..][..MAX_PADDING].fill(0),
+            Some(_) => frame[WORD + length..header.front()].fill(0),
+        }
         let front = &frame[..header.front()];
         let sent = link.if_open(|channel| {
             link.ledger.with(|ledger| {

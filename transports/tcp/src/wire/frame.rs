@@ -14,6 +14,13 @@ pub(crate) const WORD: usize = size_of::<u64>();
 pub(crate) const MAX_MESSAGE: usize = 64 << 10;
 pub(crate) const MAX_PAYLOAD: usize = 4 << 20;
 pub(crate) const MAX_PADDING: usize = WORD - 1;
+/// The padding puts a payload of [`LONG_PAYLOAD`] bytes or more at least this far into its frame.
+///
+/// The kernel copies with `rep movsb`, which on AMD's Zen 3 is 18 times slower if the target is 1 to
+/// 31 bytes further into its page than the source. An idle socket puts a frame at the start of a
+/// page, and large buffers start at 0, 16 or a larger power of two. All of those stay clear of this.
+pub(crate) const LONG_FRONT: usize = 160;
+const LONG_PAYLOAD: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -75,7 +82,8 @@ impl Header {
     /// The length of all that stands before the payload.
     #[inline]
     pub(crate) fn front(self) -> usize {
-        (WORD + self.message + self.payload).next_multiple_of(WORD) - self.payload
+        let least = if self.payload >= LONG_PAYLOAD { LONG_FRONT } else { 0 };
+        (least.max(WORD + self.message) + self.payload).next_multiple_of(WORD) - self.payload
     }
 }
 

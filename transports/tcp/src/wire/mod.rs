@@ -16,4 +16,4 @@ pub(crate) use names::{Identity, Pair, Secret, Session};
 pub(crate) use request::{MAX_RAILS, Request, Verdict};
 
 /// Of the address, the handshake and the frames together.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;

@@ -225,3 +225,14 @@ proptest! {
         prop_assert!(bytes.len() + 20 > limit || parsed == address);
     }
 }
+
+#[test]
+fn a_long_payload_starts_clear_of_where_large_buffers_do() {
+    let is_slow = |source: usize, target: usize| (1..32).contains(&target.wrapping_sub(source));
+    for (message, payload) in (0..64).flat_map(|m| (0..WORD).map(move |odd| (m, 65536 + odd))) {
+        let front = Header::message(0, message, payload).front();
+        for buffer in [0, 16, 32, 64, 128, 256] {
+            assert!(!is_slow(buffer, front) && !is_slow(front, buffer), "{front} and {buffer}");
+        }
+    }
+}
