@@ -1,6 +1,7 @@
 /* Passes printf arguments between clients, the library and log handlers. */
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 typedef int (*handler_t)(const char *file, unsigned line, const char *function, int level,
                          const void *component, const char *format, va_list arguments);
@@ -33,6 +34,19 @@ void rucx_log_fatal_error(const char *format, ...)
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
+}
+
+/* Where the assertions of UCX's Java binding end. */
+void rucx_fatal_error_format(const char *file, unsigned line, const char *function,
+                             const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "%s:%u: %s: ", file, line, function);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    abort();
 }
 
 int rucx_call_log_handler(handler_t handler, const struct source *source, const char *format, ...)

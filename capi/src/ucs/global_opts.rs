@@ -159,7 +159,11 @@ fn current() -> Config {
     config
 }
 
-/// Changes a setting. Only `LOG_LEVEL` can be changed.
+fn process_setting(name: &str) -> Option<config::Declaration> {
+    ucs::process_settings().into_iter().find(|it| it.name.eq_ignore_ascii_case(name))
+}
+
+/// Changes a process-wide setting, or answers `UCS_ERR_NO_ELEM`. Only `LOG_LEVEL` can be changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucs_global_opts_set_value(
     name: *const c_char,
@@ -171,7 +175,7 @@ pub unsafe extern "C" fn ucs_global_opts_set_value(
         let (name, value) = unsafe { (args::text(name, "name")?, args::text(value, "value")?) };
         if change_log_level(&name, &value)? {
             return Ok(Status::OK);
-        } else if config::is_known(&name, &ucs::process_settings()) {
+        } else if process_setting(&name).is_some() {
             bail!(UNSUPPORTED, "{name} cannot be changed in a running process");
         }
         Ok(Status::NO_ELEM)
@@ -187,9 +191,7 @@ pub unsafe extern "C" fn ucs_global_opts_get_value(
 ) -> ucs_status_t {
     // SAFETY: the API's contract.
     let name = unsafe { text::read(name) };
-    let Some(declared) =
-        ucs::process_settings().into_iter().find(|it| it.name.eq_ignore_ascii_case(&name))
-    else {
+    let Some(declared) = process_setting(&name) else {
         return Status::NO_ELEM;
     };
     // SAFETY: the API's contract.

@@ -124,6 +124,7 @@ pub static mut ucs_log_level_names: [*const c_char; 14] = {
 
 export_variadic!(ucs_log_dispatch => rucx_log_dispatch);
 export_variadic!(ucs_log_fatal_error => rucx_log_fatal_error);
+export_variadic!(ucs_fatal_error_format => rucx_fatal_error_format);
 
 /// Like `ucs_log_dispatch`, with a `va_list`.
 #[unsafe(no_mangle)]

@@ -6,6 +6,7 @@ mod class;
 mod config;
 mod event_set;
 mod global_opts;
+mod heap;
 mod logging;
 mod mpool;
 mod pgtable;

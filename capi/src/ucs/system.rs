@@ -12,3 +12,9 @@ pub extern "C" fn ucs_debug_disable_signal(signum: std::ffi::c_int) {
     crate::support::boundary::init();
     ucs::crash::release(signum);
 }
+
+/// The same, for every signal.
+#[unsafe(no_mangle)]
+pub extern "C" fn ucs_debug_disable_signals() {
+    (1..=libc::SIGRTMAX()).for_each(|signum| ucs_debug_disable_signal(signum));
+}
