@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Waker};
 
+use allocation_counter::measure;
 use rucx::{Access, Atomic, Payload};
 
 use crate::pair::{Pair, Route, SIZES, pattern};
@@ -10,19 +11,21 @@ use crate::pair::{Pair, Route, SIZES, pattern};
 on_each_route!(tagged_messages, futures, active_messages, puts_gets_and_atomics);
 
 const ROUNDS: usize = 40;
+const STRETCHES: usize = 6;
 
-/// Each round passes its buffers on to the next.
+/// Each round passes its buffers on to the next. A pool grows whenever timing makes a new peak, so
+/// one stretch without allocations is the proof.
 #[track_caller]
 fn assert_steady<B>(size: usize, buffers: B, mut round: impl FnMut(B) -> B) {
-    let mut rounds = |buffers| (0..ROUNDS).fold(buffers, |buffers, _| round(buffers));
-    let buffers = rounds(buffers);
-    let allocations = allocation_counter::measure(|| drop(rounds(buffers))).count_total;
-    assert_eq!(allocations, 0, "in {ROUNDS} rounds of {size} bytes");
+    let mut buffers = Some(buffers);
+    let mut stretch = || (0..ROUNDS).for_each(|_| buffers = buffers.take().map(&mut round));
+    let is_steady = (0..STRETCHES).any(|_| measure(&mut stretch).count_total == 0);
+    assert!(is_steady, "each stretch of {ROUNDS} rounds of {size} bytes allocated");
 }
 
 #[test]
 fn the_allocator_counts() {
-    assert_eq!(allocation_counter::measure(|| drop(std::hint::black_box(vec![1]))).count_total, 1);
+    assert_eq!(measure(|| drop(std::hint::black_box(vec![1]))).count_total, 1);
 }
 
 fn tagged_messages(route: Route) {

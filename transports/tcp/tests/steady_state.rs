@@ -1,35 +1,12 @@
 //! Once its buffers have grown, the transport allocates nothing. Uses loopback only.
-#![allow(unsafe_code)] // Counts allocations, and lends a static payload.
+#![allow(unsafe_code)] // Lends a static payload.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use ucs::config::Config;
 use uct::{Events, Handler, IfaceParams, Loan, Registry, Sent};
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's terms are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 static PAYLOAD: [u8; 1 << 20] = [0; 1 << 20];
 
 /// Counts the bytes that are still to arrive.
@@ -77,15 +54,14 @@ fn sending_and_receiving_allocate_nothing() {
         }
         until(&|| due.0.get() == 0);
     };
-    let allocations_of_a_round = || {
-        let before = ALLOCATIONS.get();
+    let round = || {
         burst(1, 16, &|| ep.send_short(0, 0, &[0; 8]));
         burst(64, 16, &|| ep.send_short(0, 0, &[0; 8]));
         burst(16, 60_000, &|| ep.send_packed(0, 60_000, |room| room.len()));
         // SAFETY: the payload is static.
         burst(8, PAYLOAD.len(), &|| ep.send_zcopy(0, &[], unsafe { Loan::new(&PAYLOAD) }));
-        ALLOCATIONS.get() - before
     };
+    let allocations_of_a_round = || allocation_counter::measure(round).count_total;
 
     assert!(allocations_of_a_round() > 0, "allocations are not being counted");
     // Timing decides in which round a buffer reaches its full size, but each does so only once.

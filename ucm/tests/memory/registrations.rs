@@ -10,7 +10,7 @@ use ucm::{Events, kernel, registration_cache};
 use ucs::rcache::Cache;
 use ucs::{MemoryType, Status};
 
-use crate::{ALLOCATIONS, alone, alone_and_quiet, config, serial, survives};
+use crate::{alone, alone_and_quiet, config, serial, survives};
 
 const SIZE: usize = 1 << 16;
 
@@ -56,14 +56,16 @@ fn only_an_unmapped_buffer_is_registered_again() {
 fn neither_a_hit_nor_a_hook_allocates() {
     alone_and_quiet(|| {
         let (cache, buffer) = (cache(&[("RCACHE_MAX_UNRELEASED", "1k")]), map());
-        let (registered, before) = (serial(&cache, &buffer), ALLOCATIONS.get());
-        for offset in (0..SIZE).step_by(1000) {
-            unmap(&map());
-            assert_eq!(serial(&cache, &(buffer.start + offset..buffer.end)), registered);
-        }
-        // SAFETY: nothing is attached there.
-        assert_eq!(unsafe { libc::shmdt(buffer.start as *const c_void) }, -1);
-        assert_eq!(ALLOCATIONS.get(), before);
+        let registered = serial(&cache, &buffer);
+        let allocations = allocation_counter::measure(|| {
+            for offset in (0..SIZE).step_by(1000) {
+                unmap(&map());
+                assert_eq!(serial(&cache, &(buffer.start + offset..buffer.end)), registered);
+            }
+            // SAFETY: nothing is attached there.
+            assert_eq!(unsafe { libc::shmdt(buffer.start as *const c_void) }, -1);
+        });
+        assert_eq!(allocations.count_total, 0);
     });
 }
 
