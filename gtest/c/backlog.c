@@ -3,16 +3,8 @@
 
 #include <malloc.h>
 #include <sys/resource.h>
-#include <time.h>
 
 static const size_t HEADROOM = 6 * MIB;
-
-static double cpu_seconds(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
-}
 
 static ucs_status_t receive_word(ucp_tag_t tag, ucp_tag_t mask, uint64_t *word)
 {
@@ -27,7 +19,7 @@ struct cost {
 /* The tags differ only in their high bits, and are received last first, by two masks. */
 static struct cost hold_and_receive(uint64_t count)
 {
-    double start = cpu_seconds();
+    double start = check_cpu_time();
     size_t heap = check_heap_size();
     for (uint64_t i = 0; i < count; i++) {
         COMPLETE(ucp_tag_send_nbx(here->ep, &i, sizeof(i), i << 40, PLAIN));
@@ -38,7 +30,7 @@ static struct cost hold_and_receive(uint64_t count)
         CHECK_OK(receive_word(i << 40, i % 2 ? EXACT : EXACT << 8, &word));
         CHECK_EQ(word, i);
     }
-    return (struct cost){cpu_seconds() - start, bytes};
+    return (struct cost){check_cpu_time() - start, bytes};
 }
 
 PAIR_CASE(TAG, a_million_unexpected_messages_cost_linear_time_and_little_memory)
@@ -103,7 +95,8 @@ static void overflow(size_t size, size_t count)
     CHECK(strchr(log, '\n') == strrchr(log, '\n'));
     size_t lost = 0;
     for (size_t i = 0; i < count; i++) {
-        ucs_status_t status = finish(ucp_tag_recv_nbx(there->worker, buffer, size, 1, EXACT, PLAIN));
+        ucs_status_t status =
+            finish(ucp_tag_recv_nbx(there->worker, buffer, size, 1, EXACT, PLAIN));
         if (status == UCS_OK) {
             CHECK_PATTERN(buffer, size, i);
         } else {
@@ -222,7 +215,8 @@ CASE(a_stream_beyond_memory_ends_without_a_hole)
     size_t count = 0, length;
     ucs_status_t status;
     while ((status = finish(ucp_stream_recv_nbx(there->ep, buffer, SIZE, &length,
-                                                WITH_FLAGS(UCP_STREAM_RECV_FLAG_WAITALL)))) == UCS_OK) {
+                                                WITH_FLAGS(UCP_STREAM_RECV_FLAG_WAITALL)))) ==
+           UCS_OK) {
         CHECK_PATTERN(buffer, SIZE, count++);
     }
     CHECK_STATUS(status, UCS_ERR_NO_MEMORY);

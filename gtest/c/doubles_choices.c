@@ -2,9 +2,7 @@
 #include "fixture.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 /* The doubles' threads read the variable, so it exists before they start. */
 __attribute__((constructor)) static void declare_fault(void)
@@ -108,15 +106,10 @@ CASE(an_error_of_the_adapter_ends_the_endpoint_to_one_peer)
 {
     choose("dc", "");
     pair_join(node_open(TAG), node_open(TAG));
-    struct outcome failure = {0};
+    struct outcome failure;
     struct node *other = node_open(TAG);
     void *address = node_address(other, NULL);
-    ucp_ep_h ep =
-        node_connect_with(here, address,
-                          (ucp_ep_params_t){.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER |
-                                                          UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
-                                            .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                            .err_handler = {record_failure, &failure}});
+    ucp_ep_h ep = node_connect_with(here, address, watching((ucp_ep_params_t){0}, &failure));
     check_delivery(ep, other, 8);
     check_delivery(here->ep, there, 8);
     settle();
@@ -235,7 +228,7 @@ CASE(a_sender_that_is_killed_does_not_take_its_receiver_along)
     }
     receive_finish(receive_start(here, 1, EXACT, MIB), 1, MIB, 1);
     await_unexpected(here, 2);
-    CHECK(kill(sender, SIGKILL) == 0 && waitpid(sender, NULL, 0) == sender);
+    kill_and_reap(sender);
     capture_start();
     CHECK_ERROR(finish(receive_start(here, 2, EXACT, MIB).request));
     capture_end();

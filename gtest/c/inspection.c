@@ -16,7 +16,7 @@ static bool ask(const char *options)
     FILE *tool = popen(command, "r");
     CHECK(tool != NULL);
     said[fread(said, 1, sizeof(said) - 1, tool)] = '\0';
-        bool has_succeeded = pclose(tool) == 0;
+    bool has_succeeded = pclose(tool) == 0;
     if (!has_succeeded) {
         fputs(said, stderr);
     }
@@ -95,7 +95,7 @@ PAIR_CASE(AM, a_callback_that_waits_is_named)
     node_listen_am(there, 1, 0, ask_from_inside, NULL);
     COMPLETE(ucp_am_send_nbx(here->ep, 1, NULL, 0, NULL, 0, PLAIN));
     PROGRESS_UNTIL(said[0] != '\0');
-        CHECK(is_done);
+    CHECK(is_done);
     CHECK_CONTAINS(said, "is stuck inside one call");
     CHECK_CONTAINS(said, "1 messages, 0 bytes");
 }

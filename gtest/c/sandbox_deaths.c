@@ -1,7 +1,6 @@
 /* Senders in shared memory that are killed or stopped at the worst moment. */
 #include "sandbox.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -137,11 +136,7 @@ CASE(a_sleeper_gets_what_waited_behind_a_killed_sender)
     struct message receive = receive_start(here, 1, EXACT, 8);
     pthread_t killer;
     CHECK_EQ(pthread_create(&killer, NULL, kill_soon, &writer), 0);
-    struct pollfd event = {.events = POLLIN};
-    CHECK_OK(ucp_worker_get_efd(here->worker, &event.fd));
-    while (ucp_worker_progress(here->worker), is_pending(receive.request)) {
-        CHECK(ucp_worker_arm(here->worker) != UCS_OK || poll(&event, 1, 20000) == 1);
-    }
+    sleep_on(receive.request);
     receive_finish(receive, 1, 8, 1);
     pthread_join(killer, NULL);
     pair_close();

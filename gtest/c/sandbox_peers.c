@@ -31,12 +31,7 @@ static pid_t start_receiver(unsigned walls, bool leaves_a_child, void **address)
 
 static ucp_ep_h watch(void *address, struct outcome *failure)
 {
-    *failure = (struct outcome){0};
-    ucp_ep_params_t params = {
-        .field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {record_failure, failure}};
-    ucp_ep_h ep = node_connect_with(here, address, params);
+    ucp_ep_h ep = node_connect_with(here, address, watching((ucp_ep_params_t){0}, failure));
     free(address);
     return ep;
 }

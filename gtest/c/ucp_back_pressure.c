@@ -1,8 +1,6 @@
 /* UCX_MAX_UNEXPECTED: senders wait, and the receiver still gets whatever it waits for. */
 #include "fixture.h"
 
-#include <poll.h>
-
 enum { LIMIT = 64 * KIB, SIZE = 1000, COUNT = 1500, FLOOD = 1, LATE = 2 };
 
 static struct message sends[COUNT];
@@ -88,8 +86,8 @@ CASE(a_later_message_can_be_received_or_probed_at_the_limit)
     pair_close();
 }
 
-static ucs_status_t note_message(void *arrived, UNUSED const void *header, UNUSED size_t header_size,
-                                 UNUSED void *data, UNUSED size_t size,
+static ucs_status_t note_message(void *arrived, UNUSED const void *header,
+                                 UNUSED size_t header_size, UNUSED void *data, UNUSED size_t size,
                                  UNUSED const ucp_am_recv_param_t *param)
 {
     *(bool *)arrived = true;
@@ -125,7 +123,8 @@ CASE(unread_stream_data_counts_and_holds_nothing_else_up)
     open_pair(EVERYTHING);
     for (size_t i = 0; i < count; i++) {
         char *buffer = pattern_new(SIZE, i);
-        sends[i] = (struct message){ucp_stream_send_nbx(here->ep, buffer, SIZE, PLAIN), buffer, SIZE};
+        sends[i] =
+            (struct message){ucp_stream_send_nbx(here->ep, buffer, SIZE, PLAIN), buffer, SIZE};
     }
     check_held_back(SIZE);
     check_active_message_passes();
@@ -184,17 +183,6 @@ CASE(the_stream_of_a_lost_peer_that_nobody_can_read_stops_counting)
         send_finish(send_start(here->ep, FLOOD, SIZE, i));
     }
     pair_close();
-}
-
-static void sleep_on(ucs_status_ptr_t request)
-{
-    struct pollfd events = {.events = POLLIN};
-    CHECK_OK(ucp_worker_get_efd(here->worker, &events.fd));
-    while (is_pending(request)) {
-        if (ucp_worker_progress(here->worker) == 0 && ucp_worker_arm(here->worker) == UCS_OK) {
-            CHECK_EQ(poll(&events, 1, 30000), 1);
-        }
-    }
 }
 
 static void send_asleep(void)

@@ -68,7 +68,7 @@ static void cancel_offers(size_t size)
 PAIR_AND_LOOPBACK_CASE(TAG, an_offer_is_cancelled_unless_it_has_matched_or_been_claimed)
 {
     only_on_rucx();
-        cancel_offers(MIB + 5);
+    cancel_offers(MIB + 5);
 }
 
 PAIR_AND_LOOPBACK_CASE(TAG, a_synchronous_send_whose_data_has_left_goes_on)

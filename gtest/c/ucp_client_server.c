@@ -2,8 +2,6 @@
 #include "fixture.h"
 
 #include <arpa/inet.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 enum { CLIENTS = 8, CLIENT_ID = 0x1d0c11e7 };
 
@@ -111,10 +109,7 @@ static void tear_down(void)
 
 static ucp_ep_h create(const struct node *node, ucp_ep_params_t params, struct outcome *failure)
 {
-    *failure = (struct outcome){0};
-    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
-    params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-    params.err_handler = (ucp_err_handler_t){record_failure, failure};
+    params = watching(params, failure);
     ucp_ep_h ep;
     CHECK_OK(ucp_ep_create(node->worker, &params, &ep));
     return ep;
@@ -372,7 +367,7 @@ CASE(a_killed_client_fails_its_endpoint_and_what_waits_on_it)
     COMPLETE(ucp_ep_flush_nbx(there->ep, PLAIN));
     ucs_status_ptr_t send = ucp_tag_send_sync_nbx(there->ep, NULL, 0, 1, PLAIN);
     capture_start();
-    CHECK(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    kill_and_reap(child);
     PROGRESS_UNTIL(server_failure.calls > 0);
     CHECK_ERROR(server_failure.status);
     CHECK_ERROR(finish(send));

@@ -161,11 +161,8 @@ CASE(a_forced_close_ends_sends_that_wait_for_the_peer)
     here = node_open(TAG);
     there = node_open(TAG);
     void *address = node_address(there, NULL);
-    ucp_ep_params_t watched = {.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                               .err_handler = {record_failure, &(struct outcome){0}}};
-    ucp_ep_h ep = node_connect_with(here, address, watched);
+    struct outcome failure;
+    ucp_ep_h ep = node_connect_with(here, address, watching((ucp_ep_params_t){0}, &failure));
     check_delivery(ep, there, 8);
     char *data = pattern_new(MIB, 1);
     ucs_status_ptr_t small = ucp_tag_send_sync_nbx(ep, data, 8, 1, PLAIN);

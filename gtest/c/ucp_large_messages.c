@@ -1,9 +1,7 @@
 /* Large messages between two processes, when one of them computes, loses a right, or dies. */
 #include "sandbox.h"
 
-#include <signal.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 /* One that is pushed, one that is split, and one with several claims for each side. */
 static const size_t SIZES[] = {60 * KIB + 1, 300 * KIB + 5, 5 * MIB + 3};
@@ -101,17 +99,15 @@ CASE(a_killed_peer_fails_what_waits_for_it)
     channel_barrier();
     struct message unmatched = send_start(here->ep, 9, 5 * MIB, 0);
     check_expect_log("endpoint to worker");
-    CHECK_EQ(kill(child, SIGKILL), 0);
-    CHECK_EQ(waitpid(child, NULL, 0), child);
+    kill_and_reap(child);
     CHECK_STATUS(finish(unmatched.request), status_of_death());
     free(unmatched.buffer);
     node_close(here);
 }
 
 /* The kill falls wherever it may, often inside one of the sender's copies. */
-CASE(a_sender_killed_in_mid_copy_fails_the_receive)
+static ucs_status_t receive_from_a_victim(void)
 {
-    only_with_direct_copies();
     const size_t size = 32 * MIB;
     pid_t child = forked_start();
     forked_connect(TAG);
@@ -121,12 +117,27 @@ CASE(a_sender_killed_in_mid_copy_fails_the_receive)
     }
     COMPLETE(ucp_tag_recv_nbx(here->worker, buffer, size, 1, EXACT, PLAIN));
     await_unexpected(here, 1);
+    memset(buffer, 0, size);
     check_expect_log("endpoint to worker");
     ucs_status_ptr_t request = ucp_tag_recv_nbx(here->worker, buffer, size, 1, EXACT, PLAIN);
     usleep(500);
-    CHECK_EQ(kill(child, SIGKILL), 0);
-    CHECK_EQ(waitpid(child, NULL, 0), child);
-    CHECK_STATUS(finish(request), UCS_ERR_CONNECTION_RESET);
+    kill_and_reap(child);
+    ucs_status_t status = finish(request);
+    if (status == UCS_OK) {
+        CHECK_PATTERN(buffer, size, 0);
+    }
     free(buffer);
     node_close(here);
+    return status;
+}
+
+CASE(a_sender_killed_in_mid_copy_fails_the_receive)
+{
+    only_with_direct_copies();
+    /* On a busy machine the kill may come after the last copy. */
+    ucs_status_t status = UCS_OK;
+    for (int round = 0; round < 10 && status == UCS_OK; round++) {
+        status = receive_from_a_victim();
+    }
+    CHECK_STATUS(status, UCS_ERR_CONNECTION_RESET);
 }

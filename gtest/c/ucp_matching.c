@@ -291,19 +291,19 @@ PAIR_CASE(TAG, cancelling_what_is_no_request_does_nothing)
 
 PAIR_CASE(TAG, a_send_is_either_cancelled_or_delivered)
 {
-    ucp_tag_recv_info_t info;
     struct message send = send_start(here->ep, 1, MIB, 1);
     if (is_pending(send.request)) {
         ucp_request_cancel(here->worker, send.request);
     }
     settle();
-    if (UCS_PTR_IS_PTR(send.request) &&
-        ucp_request_check_status(send.request) == UCS_ERR_CANCELED) {
-        CHECK(probe(1, EXACT, false, &info) == NULL);
-        ucp_request_free(send.request);
-        free(send.buffer);
+    struct message receive = receive_start(there, 1, EXACT, MIB);
+    ucs_status_t status = finish(send.request);
+    if (status == UCS_ERR_CANCELED) {
+        settle();
+        cancel(receive);
     } else {
-        receive_finish(receive_start(there, 1, EXACT, MIB), 1, MIB, 1);
-        send_finish(send);
+        CHECK_OK(status);
+        receive_finish(receive, 1, MIB, 1);
     }
+    free(send.buffer);
 }

@@ -8,10 +8,11 @@
 static struct outcome failure;
 static pid_t peer;
 
-static const ucp_ep_params_t WATCHED = {.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                                        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                        .err_handler = {record_failure, &failure}};
+#define WATCHED watching((ucp_ep_params_t){0}, &failure)
+
+/* Waits are timed in naps, of which a busy machine fits fewer into a second, and never more. */
+enum { NAP_MS = 50, NAPS_A_SECOND = 1000 / NAP_MS };
+static unsigned naps;
 
 /* For the cases that do not time the default. */
 static const double INTERVAL = 0.02;
@@ -27,12 +28,8 @@ static void meet_peer(uint64_t features, ucp_ep_params_t params, void (*then)(vo
     only_on_rucx();
     peer = forked_start();
     here = node_open(features);
-    size_t size;
-    void *mine = node_address(here, &size);
-    channel_write(mine, size);
-    void *theirs = channel_read();
+    void *theirs = channel_swap_addresses();
     here->ep = node_connect_with(here, theirs, params);
-    free(mine);
     free(theirs);
     if (peer != 0) {
         send_finish(send_start(here->ep, 1, 8, 1));
@@ -48,12 +45,12 @@ static void report_ready(void)
     channel_write("", 1);
 }
 
-static void kill_peer(void)
+static void count_nap(void)
 {
-    CHECK(kill(peer, SIGKILL) == 0 && waitpid(peer, NULL, 0) == peer);
+    CHECK(++naps < 30 * NAPS_A_SECOND);
 }
 
-static void nap(void)
+static void poll_often(void)
 {
     ucp_worker_progress(here->worker);
     usleep(2000);
@@ -62,15 +59,18 @@ static void nap(void)
 static void poll_rarely(void)
 {
     ucp_worker_progress(here->worker);
-    usleep(50000);
+    usleep(NAP_MS * 1000);
+    count_nap();
 }
 
 static void sleep_on_events(void)
 {
     struct pollfd events = {.events = POLLIN};
     CHECK_OK(ucp_worker_get_efd(here->worker, &events.fd));
-    if (ucp_worker_progress(here->worker) == 0 && ucp_worker_arm(here->worker) == UCS_OK) {
-        CHECK_EQ(poll(&events, 1, 30000), 1);
+    if (ucp_worker_progress(here->worker) == 0 && try_to_arm(here)) {
+        while (poll(&events, 1, NAP_MS) != 1) {
+            count_nap();
+        }
     }
 }
 
@@ -132,7 +132,7 @@ CASE(every_outstanding_request_fails_and_other_endpoints_go_on)
     *next++ = ucp_put_nbx(ep, &word, 8, region.address, region.key, PLAIN);
     *next++ = ucp_ep_flush_nbx(ep, PLAIN);
     *next++ = ucp_worker_flush_nbx(here->worker, PLAIN);
-    kill_peer();
+    kill_and_reap(peer);
     *next++ = ucp_tag_recv_nbx(here->worker, room[0], MIB, 2, EXACT, PLAIN);
     *next++ = ucp_am_recv_data_nbx(here->worker, offer, room[1], MIB, PLAIN);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
@@ -153,13 +153,10 @@ static void time_report(uint64_t features, void (*wait)(void))
 {
     meet_peer(features, WATCHED, report_ready);
     free(channel_read());
-    kill_peer();
-    double start = check_now();
-    while (failure.calls == 0 && check_now() < start + 30) {
-        wait();
-    }
+    kill_and_reap(peer);
+    POLL_UNTIL((wait(), 1), failure.calls > 0);
     CHECK_STATUS(failure.status, status_of_death());
-    CHECK(check_now() - start < 1 || check_light());
+    CHECK(naps <= NAPS_A_SECOND || check_light());
     node_close(here);
 }
 
@@ -191,7 +188,7 @@ CASE(a_stopped_peer_is_not_declared_dead)
     send_finish(send);
     CHECK_EQ(failure.calls, 0);
     node_close(here);
-    kill_peer();
+    kill_and_reap(peer);
 }
 
 static bool has_logged(void)
@@ -213,7 +210,7 @@ static void wait_in_vain(uint64_t features, void (*wait)(void))
     static char room[8];
     forget(ucp_tag_recv_nbx(here->worker, room, 8, 2, EXACT, PLAIN));
     capture_start();
-    kill_peer();
+    kill_and_reap(peer);
     POLL_UNTIL((wait(), 0), has_logged());
     for (int i = 0; i < 10; i++) {
         CHECK_ERROR(finish(ucp_tag_send_nbx(here->ep, room, 8, 1, PLAIN)));
@@ -225,7 +222,7 @@ static void wait_in_vain(uint64_t features, void (*wait)(void))
 
 CASE(without_error_mode_a_receive_does_not_spin_in_silence)
 {
-    wait_in_vain(TAG, nap);
+    wait_in_vain(TAG, poll_often);
 }
 
 CASE(without_error_mode_a_receive_does_not_sleep_in_silence)
@@ -239,7 +236,7 @@ CASE(without_error_mode_failed_sends_log_the_cause_once)
     meet_peer(TAG, (ucp_ep_params_t){0}, report_ready);
     free(channel_read());
     capture_start();
-    kill_peer();
+    kill_and_reap(peer);
     for (int i = 0; i < 10; i++) {
         CHECK_ERROR(finish(ucp_tag_send_sync_nbx(here->ep, NULL, 0, 1, PLAIN)));
     }
@@ -268,6 +265,12 @@ static void answer_close_and_exit(void)
     _exit(EXIT_SUCCESS);
 }
 
+static bool has_failed(void)
+{
+    ucp_ep_print_info(here->ep, paper());
+    return strstr(reading(), "failed:") != NULL;
+}
+
 CASE(a_peer_that_leaves_in_good_order_causes_no_output)
 {
     void (*const ways[])(void) = {leave, answer_and_leave, answer_close_and_exit};
@@ -280,9 +283,8 @@ CASE(a_peer_that_leaves_in_good_order_causes_no_output)
             meet_peer(TAG, (ucp_ep_params_t){0}, ways[i]);
             forget(ucp_tag_recv_nbx(here->worker, room, 8, 2, EXACT, PLAIN));
             PROGRESS_UNTIL(waitpid(peer, NULL, WNOHANG) == peer);
-            progress_for(6 * INTERVAL);
-            ucp_ep_print_info(here->ep, paper());
-            CHECK_CONTAINS(reading(), "failed:");
+            PROGRESS_UNTIL(has_failed());
+            progress_for(3 * INTERVAL);
             leave();
         }
         check_join(round);

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 
 enum { LONG_WAIT_MS = 30000 };
 
@@ -24,28 +23,6 @@ static int event_fd(const struct node *node)
 static bool is_readable(int fd, int milliseconds)
 {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, milliseconds) == 1;
-}
-
-static bool try_to_arm(const struct node *node)
-{
-    ucs_status_t status = ucp_worker_arm(node->worker);
-    CHECK(status == UCS_OK || status == UCS_ERR_BUSY);
-    return status == UCS_OK;
-}
-
-/* One turn of the documented loop. A missed event shows as a sleep that does not end. */
-static void progress_or_sleep(void)
-{
-    if (ucp_worker_progress(here->worker) == 0 && try_to_arm(here)) {
-        CHECK(is_readable(event_fd(here), LONG_WAIT_MS));
-    }
-}
-
-static void sleep_on(ucs_status_ptr_t request)
-{
-    while (is_pending(request)) {
-        progress_or_sleep();
-    }
 }
 
 /* Leaves `there` connected and armed, with nothing left to wake it. */
@@ -243,20 +220,12 @@ CASE(a_sender_that_sleeps_on_a_full_queue_is_woken)
 
 enum { NAP_US = 200000 };
 
-static double cpu_seconds(void)
-{
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1e-6;
-}
-
 static void wait_through_nap(void)
 {
     receive_asleep(8, 1);
     struct message receive = receive_start(here, 1, EXACT, 8);
     send_asleep(8, 2);
-    double before = cpu_seconds();
+    double before = check_cpu_time();
     size_t wakes = 0;
     while (is_pending(receive.request)) {
         if (ucp_worker_progress(here->worker) == 0) {
@@ -265,7 +234,7 @@ static void wait_through_nap(void)
         }
     }
     CHECK(wakes < 50);
-    CHECK(check_light() || cpu_seconds() - before < NAP_US * 1e-6 / 10);
+    CHECK(check_light() || check_cpu_time() - before < NAP_US * 1e-6 / 10);
     receive_finish(receive, 1, 8, 3);
 }
 

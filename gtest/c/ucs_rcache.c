@@ -161,7 +161,8 @@ CASE(a_failed_registration_is_passed_on)
 {
     ucs_rcache_region_t *region;
     open_cache(UCM_EVENT_VM_UNMAPPED, ULONG_MAX);
-    CHECK_STATUS(ucs_rcache_get(cache, area, UNIT, UNIT, BOTH, "refuse", &region), UCS_ERR_IO_ERROR);
+    CHECK_STATUS(ucs_rcache_get(cache, area, UNIT, UNIT, BOTH, "refuse", &region),
+                 UCS_ERR_IO_ERROR);
     CHECK_EQ(serial_of(area + UNIT, 1, BOTH), 1);
     close_cache();
 }

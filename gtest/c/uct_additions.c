@@ -75,8 +75,8 @@ static void put_a_list(struct pair *pair)
     size_t lengths[] = {1, 2}, counts[] = {3, 1}, strides[] = {2, 0};
     uint64_t addresses[] = {(uintptr_t)target, (uintptr_t)target + 6};
     uct_rkey_t keys[] = {key.rkey, twin.rkey};
-    CHECK_OK(uct_ep_put_sgl_zcopy(pair->ep, buffers, lengths, NULL, addresses, keys, counts, strides,
-                                  2, NULL));
+    CHECK_OK(uct_ep_put_sgl_zcopy(pair->ep, buffers, lengths, NULL, addresses, keys, counts,
+                                  strides, 2, NULL));
     CHECK(strcmp(target, "a.c.e.XY") == 0);
 
     CHECK_OK(uct_ep_invalidate(pair->ep, &(uct_ep_invalidate_params_t){0}));

@@ -28,7 +28,8 @@ static void serve_a_descriptor(ucs_async_mode_t mode)
     CHECK_OK(ucs_async_modify_handler(fd, UCS_EVENT_SET_EVREAD));
     for (unsigned round = 1; round <= 3; round++) {
         eventfd_write(fd, 1);
-        POLL_UNTIL((mode == UCS_ASYNC_MODE_POLL ? ucs_async_poll(async) : (void)0, 0), calls == round);
+        POLL_UNTIL((mode == UCS_ASYNC_MODE_POLL ? ucs_async_poll(async) : (void)0, 0),
+                   calls == round);
     }
     CHECK_OK(ucs_async_remove_handler(fd, 1));
     CHECK_STATUS(ucs_async_remove_handler(fd, 1), UCS_ERR_NO_ELEM);

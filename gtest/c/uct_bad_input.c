@@ -76,7 +76,8 @@ static void name_badly(struct pair *pair)
         CHECK_STATUS(side_connect(pair->near, &ghost, &ep), UCS_ERR_INVALID_PARAM);
     }
     CHECK_STATUS(uct_ep_create(&(uct_ep_params_t){0}, &ep), UCS_ERR_INVALID_PARAM);
-    CHECK_STATUS(uct_md_iface_config_read(pair->md, "pigeon", NULL, NULL, &config), UCS_ERR_NO_DEVICE);
+    CHECK_STATUS(uct_md_iface_config_read(pair->md, "pigeon", NULL, NULL, &config),
+                 UCS_ERR_NO_DEVICE);
     CHECK_STATUS(uct_iface_query(NULL, &ghost.attr), UCS_ERR_INVALID_PARAM);
 }
 

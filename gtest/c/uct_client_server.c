@@ -71,7 +71,8 @@ static void on_answer(uct_ep_h ep UNUSED, void *end, const uct_cm_ep_client_conn
     note_answer(end, args->status);
 }
 
-static void on_notify(uct_ep_h ep UNUSED, void *end, const uct_cm_ep_server_conn_notify_args_t *args)
+static void on_notify(uct_ep_h ep UNUSED, void *end,
+                      const uct_cm_ep_server_conn_notify_args_t *args)
 {
     note_answer(end, args->status);
 }
@@ -103,8 +104,8 @@ static void start(void)
     CHECK_OK(uct_query_components(&components, &count));
     for (unsigned i = 0; i < count; i++) {
         uct_cm_config_t *config;
-        uct_component_attr_t attr = {
-            .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME | UCT_COMPONENT_ATTR_FIELD_FLAGS};
+        uct_component_attr_t attr = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
+                                                   UCT_COMPONENT_ATTR_FIELD_FLAGS};
         CHECK_OK(uct_component_query(components[i], &attr));
         if (strcmp(attr.name, manager) == 0) {
             CHECK(attr.flags & UCT_COMPONENT_FLAG_CM);
@@ -169,9 +170,9 @@ enum {
 
 static void knock(struct end *client)
 {
-    uct_ep_connect_params_t params = {
-        UCT_EP_CONNECT_PARAM_FIELD_PRIVATE_DATA | UCT_EP_CONNECT_PARAM_FIELD_PRIVATE_DATA_LENGTH,
-        "knock", 5};
+    uct_ep_connect_params_t params = {UCT_EP_CONNECT_PARAM_FIELD_PRIVATE_DATA |
+                                          UCT_EP_CONNECT_PARAM_FIELD_PRIVATE_DATA_LENGTH,
+                                      "knock", 5};
     open_end(client, CLIENT | UCT_EP_PARAM_FIELD_CM_RESOLVE_CB);
     AWAIT(client->is_resolved || client->is_answered);
     if (client->is_resolved) {

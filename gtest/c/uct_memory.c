@@ -21,7 +21,8 @@ static void copy_each_way(struct pair *pair)
     const uct_iface_attr_t *attr = &pair->near->attr;
     struct target target = target_open(pair, SIZE);
     uct_allocated_memory_t local;
-    CHECK_OK(uct_iface_mem_alloc(pair->near->iface, 2 * SIZE, UCT_MD_MEM_ACCESS_ALL, "local", &local));
+    CHECK_OK(
+        uct_iface_mem_alloc(pair->near->iface, 2 * SIZE, UCT_MD_MEM_ACCESS_ALL, "local", &local));
     uint8_t *out = local.address, *back = out + SIZE;
     uint64_t at = target.address + 1, has = attr->cap.flags;
     uct_rkey_t key = target.key.rkey;
@@ -58,7 +59,8 @@ static void copy_each_way(struct pair *pair)
     length = smaller(attr->cap.get.max_bcopy, SIZE - 2);
     if (has & UCT_IFACE_FLAG_GET_BCOPY) {
         pattern_fill(target.bytes + 1, length, 5);
-        flush_after(pair, WITH_ROOM(pair, uct_ep_get_bcopy(ep, unpack_into, back, length, at, key, NULL)));
+        flush_after(
+            pair, WITH_ROOM(pair, uct_ep_get_bcopy(ep, unpack_into, back, length, at, key, NULL)));
         CHECK_PATTERN(back, length, 5);
     }
     if (has & UCT_IFACE_FLAG_GET_ZCOPY) {
@@ -98,7 +100,8 @@ static void overfill(struct pair *pair)
     enum { WORDS = 1500, PARTS = 3 };
     struct target target = target_open(pair, WORDS * 8);
     uct_allocated_memory_t local;
-    CHECK_OK(uct_iface_mem_alloc(pair->near->iface, WORDS * 8, UCT_MD_MEM_ACCESS_ALL, "local", &local));
+    CHECK_OK(
+        uct_iface_mem_alloc(pair->near->iface, WORDS * 8, UCT_MD_MEM_ACCESS_ALL, "local", &local));
     uint64_t *back = memset(local.address, 0, WORDS * 8), at = target.address;
     uct_rkey_t key = target.key.rkey;
     uct_ep_h ep = pair->ep;
@@ -165,8 +168,11 @@ static void apply_each_atomic(struct pair *pair)
     static const struct {
         uct_atomic_op_t op;
         uint32_t operand, result;
-    } steps[] = {{UCT_ATOMIC_OP_ADD, 5, 17}, {UCT_ATOMIC_OP_AND, 6, 4}, {UCT_ATOMIC_OP_OR, 5, 13},
-                 {UCT_ATOMIC_OP_XOR, 5, 9},  {UCT_ATOMIC_OP_SWAP, 5, 5}};
+    } steps[] = {{UCT_ATOMIC_OP_ADD, 5, 17},
+                 {UCT_ATOMIC_OP_AND, 6, 4},
+                 {UCT_ATOMIC_OP_OR, 5, 13},
+                 {UCT_ATOMIC_OP_XOR, 5, 9},
+                 {UCT_ATOMIC_OP_SWAP, 5, 5}};
     struct target target = target_open(pair, 16);
     uint64_t *wide = (uint64_t *)target.bytes, at = target.address, old_wide = 0;
     uint32_t *narrow = (uint32_t *)(wide + 1), old_narrow = 0;
@@ -176,8 +182,10 @@ static void apply_each_atomic(struct pair *pair)
         uct_atomic_op_t op = steps[i].op;
         *wide = *narrow = 12;
         CHECK(pair->near->attr.cap.atomic64.fop_flags & (1u << op));
-        flush_after(pair, uct_ep_atomic64_fetch(ep, op, steps[i].operand, &old_wide, at, key, NULL));
-        flush_after(pair, uct_ep_atomic32_fetch(ep, op, steps[i].operand, &old_narrow, at + 8, key, NULL));
+        flush_after(pair,
+                    uct_ep_atomic64_fetch(ep, op, steps[i].operand, &old_wide, at, key, NULL));
+        flush_after(
+            pair, uct_ep_atomic32_fetch(ep, op, steps[i].operand, &old_narrow, at + 8, key, NULL));
         CHECK(old_wide == 12 && old_narrow == 12);
         CHECK(*wide == steps[i].result && *narrow == steps[i].result);
         if (pair->near->attr.cap.atomic64.op_flags & (1u << op)) {
@@ -189,7 +197,8 @@ static void apply_each_atomic(struct pair *pair)
     }
     for (uint32_t guess = 4; guess <= 5; guess++) {
         flush_after(pair, uct_ep_atomic_cswap64(ep, guess, UINT64_MAX, at, key, &old_wide, NULL));
-        flush_after(pair, uct_ep_atomic_cswap32(ep, guess, UINT32_MAX, at + 8, key, &old_narrow, NULL));
+        flush_after(pair,
+                    uct_ep_atomic_cswap32(ep, guess, UINT32_MAX, at + 8, key, &old_narrow, NULL));
         CHECK(old_wide == 5 && old_narrow == 5);
     }
     CHECK(*wide == UINT64_MAX && narrow[0] == UINT32_MAX && narrow[1] == 0);

@@ -21,7 +21,8 @@ static ssize_t send_by(enum way way, uct_ep_h ep, uint8_t *data, size_t length)
 {
     uint64_t header;
     memcpy(&header, data, 8);
-    uct_iov_t whole = iov_of(data, length), parts[] = {iov_of(data, 8), iov_of(data + 8, length - 8)};
+    uct_iov_t whole = iov_of(data, length),
+              parts[] = {iov_of(data, 8), iov_of(data + 8, length - 8)};
     switch (way) {
     case SHORT:
         return uct_ep_am_short(ep, ID, header, data + 8, length - 8);

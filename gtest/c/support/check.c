@@ -100,11 +100,21 @@ size_t check_scale(size_t full, size_t light)
     return check_light() ? light : full;
 }
 
-double check_now(void)
+static double seconds_on(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double check_now(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
+double check_cpu_time(void)
+{
+    return seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 void *check_alloc(size_t size)
@@ -212,6 +222,12 @@ void check_join(pid_t child)
     int wait_status;
     CHECK(waitpid(child, &wait_status, 0) == child);
     CHECK_EQ(wait_status, 0);
+}
+
+void kill_and_reap(pid_t child)
+{
+    CHECK_EQ(kill(child, SIGKILL), 0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
 }
 
 int main(int argc, char **argv)

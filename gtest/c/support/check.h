@@ -69,6 +69,9 @@ size_t check_scale(size_t full, size_t light);
 /* Monotonic time in seconds. */
 double check_now(void);
 
+/* The processor time of all threads of this process, in seconds. */
+double check_cpu_time(void);
+
 /* Like malloc, but never null. */
 void *check_alloc(size_t size);
 
@@ -95,6 +98,7 @@ size_t check_heap_size(void);
 /* Like fork, but the child dies with its parent. It ends with exit(0), and check_join reaps it. */
 pid_t check_fork(void);
 void check_join(pid_t child);
+void kill_and_reap(pid_t child);
 
 /* What the macros above are made of. */
 struct check_poll {

@@ -59,6 +59,9 @@ ucp_ep_h node_connect_with(const struct node *node, const void *address, ucp_ep_
 void node_listen_am(const struct node *node, unsigned id, uint32_t flags,
                     ucp_am_recv_callback_t handler, void *arg);
 
+/* Returns whether the node may sleep now. */
+bool try_to_arm(const struct node *node);
+
 /* Makes two nodes `here` and `there`, and connects them both ways. */
 void pair_join(struct node *first, struct node *second);
 void pair_close(void);
@@ -97,6 +100,8 @@ ucs_status_t finish(ucs_status_ptr_t request);
 bool is_pending(ucs_status_ptr_t request);
 /* Frees the request of an operation that has not failed, and lets the operation go on. */
 void forget(ucs_status_ptr_t request);
+/* Waits for an operation of `here`, asleep whenever it may be. A missed event fails the case. */
+void sleep_on(ucs_status_ptr_t request);
 
 /* What the callback of a request was told. */
 struct outcome {
@@ -113,6 +118,8 @@ ucp_request_param_t record_tag(struct outcome *outcome);
 ucp_request_param_t record_length(struct outcome *outcome);
 /* An error handler that fills an outcome, with the endpoint as its `request`. */
 void record_failure(void *outcome, ucp_ep_h ep, ucs_status_t status);
+/* Adds the peer's error mode and that handler to `params`, and clears `failure`. */
+ucp_ep_params_t watching(ucp_ep_params_t params, struct outcome *failure);
 
 /* A tagged message that owns its buffer. A send holds the pattern of its seed. */
 struct message {
@@ -199,6 +206,8 @@ void forked_close(void);
 void channel_write(const void *bytes, size_t size);
 void *channel_read(void);
 bool channel_has_record(void);
+/* Gives the address of `here`, and takes that of the other process. */
+void *channel_swap_addresses(void);
 void channel_barrier(void);
 /* Sleeps until the other process has written or ended, and calls no progress. */
 void channel_sleep(void);

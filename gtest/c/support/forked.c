@@ -21,12 +21,8 @@ pid_t forked_start(void)
 void forked_connect(uint64_t features)
 {
     here = node_open(features);
-    size_t size;
-    void *mine = node_address(here, &size);
-    channel_write(mine, size);
-    void *theirs = channel_read();
+    void *theirs = channel_swap_addresses();
     here->ep = node_connect_with(here, theirs, (ucp_ep_params_t){0});
-    free(mine);
     free(theirs);
 }
 
@@ -74,6 +70,15 @@ void *channel_read(void)
 bool channel_has_record(void)
 {
     return is_readable(0);
+}
+
+void *channel_swap_addresses(void)
+{
+    size_t size;
+    void *mine = node_address(here, &size);
+    channel_write(mine, size);
+    free(mine);
+    return channel_read();
 }
 
 void channel_barrier(void)

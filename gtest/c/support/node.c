@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-enum { MAX_NODES = 64 };
+enum { MAX_NODES = 64, QUIET_TURNS = 16 };
 
 static const double QUIET_SECONDS = 0.005;
 
@@ -103,6 +103,13 @@ void node_listen_am(const struct node *node, unsigned id, uint32_t flags,
     CHECK_OK(ucp_worker_set_am_recv_handler(node->worker, &param));
 }
 
+bool try_to_arm(const struct node *node)
+{
+    ucs_status_t status = ucp_worker_arm(node->worker);
+    CHECK(status == UCS_OK || status == UCS_ERR_BUSY);
+    return status == UCS_OK;
+}
+
 void pair_join(struct node *first, struct node *second)
 {
     here = first;
@@ -149,9 +156,23 @@ unsigned progress_all(void)
     return events;
 }
 
+struct quiet {
+    double since;
+    unsigned turns;
+};
+
+static bool progress_or_count(struct quiet *quiet)
+{
+    bool is_busy = progress_all() > 0;
+    *quiet =
+        is_busy ? (struct quiet){check_now(), 0} : (struct quiet){quiet->since, quiet->turns + 1};
+    return is_busy;
+}
+
+/* On a busy machine time passes without a turn, so both count. */
 void settle(void)
 {
-    double quiet_since = check_now();
-    POLL_UNTIL(progress_all() > 0 && (quiet_since = check_now()) > 0,
-               check_now() - quiet_since > QUIET_SECONDS);
+    struct quiet quiet = {check_now(), 0};
+    POLL_UNTIL(progress_or_count(&quiet),
+               quiet.turns >= QUIET_TURNS && check_now() - quiet.since > QUIET_SECONDS);
 }

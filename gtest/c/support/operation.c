@@ -1,5 +1,9 @@
 #include "fixture.h"
 
+#include <poll.h>
+
+enum { SLEEP_LIMIT_MS = 30000 };
+
 bool is_pending(ucs_status_ptr_t request)
 {
     return UCS_PTR_IS_PTR(request) && ucp_request_check_status(request) == UCS_INPROGRESS;
@@ -21,6 +25,17 @@ void forget(ucs_status_ptr_t request)
     CHECK(!UCS_PTR_IS_ERR(request));
     if (request != NULL) {
         ucp_request_free(request);
+    }
+}
+
+void sleep_on(ucs_status_ptr_t request)
+{
+    struct pollfd event = {.events = POLLIN};
+    CHECK_OK(ucp_worker_get_efd(here->worker, &event.fd));
+    while (is_pending(request)) {
+        if (ucp_worker_progress(here->worker) == 0 && is_pending(request) && try_to_arm(here)) {
+            CHECK_EQ(poll(&event, 1, SLEEP_LIMIT_MS), 1);
+        }
     }
 }
 
@@ -76,6 +91,15 @@ ucp_request_param_t record_length(struct outcome *outcome)
 void record_failure(void *outcome, ucp_ep_h ep, ucs_status_t status)
 {
     on_send(ep, status, outcome);
+}
+
+ucp_ep_params_t watching(ucp_ep_params_t params, struct outcome *failure)
+{
+    *failure = (struct outcome){0};
+    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    params.err_handler = (ucp_err_handler_t){record_failure, failure};
+    return params;
 }
 
 char *guarded_new(size_t size)

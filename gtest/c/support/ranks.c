@@ -1,10 +1,8 @@
 #include "sandbox.h"
 
-#include <poll.h>
-#include <signal.h>
 #include <sys/wait.h>
 
-enum { BURST = 600, SLEEP_LIMIT_MS = 20000 };
+enum { BURST = 600 };
 
 int rank;
 
@@ -27,12 +25,6 @@ void run_ranks(unsigned walls_of_0, unsigned walls_of_1, void (*body)(void))
     check_join(first);
     check_join(second);
     _exit(EXIT_SUCCESS);
-}
-
-void kill_and_reap(pid_t child)
-{
-    CHECK_EQ(kill(child, SIGKILL), 0);
-    CHECK_EQ(waitpid(child, NULL, 0), child);
 }
 
 void await_stop(pid_t child)
@@ -63,7 +55,7 @@ const char *transports_of(UNUSED ucp_ep_h ep)
     for (unsigned i = 0; i < attr.transports.num_entries; i++) {
         strcat(strcat(names, i == 0 ? "" : ","), entries[i].transport_name);
     }
-        return names;
+    return names;
 #endif
 }
 
@@ -133,18 +125,6 @@ bool exchange_memory(void)
     return swap_accesses(ALLOCATED);
 }
 
-static void sleep_on(ucs_status_ptr_t request)
-{
-    struct pollfd event = {.events = POLLIN};
-    CHECK_OK(ucp_worker_get_efd(here->worker, &event.fd));
-    while (is_pending(request)) {
-        if (ucp_worker_progress(here->worker) == 0 && is_pending(request) &&
-            ucp_worker_arm(here->worker) == UCS_OK && poll(&event, 1, SLEEP_LIMIT_MS) != 1) {
-            FAIL("rank %d was not woken", rank);
-        }
-    }
-}
-
 void exchange_asleep(void)
 {
     /* Each pause lets the other side fall asleep. */
@@ -188,10 +168,7 @@ static void meet(void)
     /* With no timer to end a sleep, a lost wake-up shows. */
     setenv("UCX_KEEPALIVE_INTERVAL", "1000s", true);
     here = node_open(TAG | RMA | (planned.asleep ? WAKEUP : 0));
-    size_t size;
-    void *mine = node_address(here, &size);
-    channel_write(mine, size);
-    void *theirs = channel_read();
+    void *theirs = channel_swap_addresses();
     const char *expected = planned.transports[rank];
     if (expected == NULL) {
         be_refused(theirs);
@@ -204,7 +181,6 @@ static void meet(void)
         CHECK_TRANSPORTS(here->ep, expected);
         CHECK(exchange_memory() || strstr(expected, "posix") == NULL);
     }
-    free(mine);
     free(theirs);
     forked_close();
 }

@@ -51,7 +51,6 @@ extern int rank;
 /* Runs `body` in two new processes, each behind its walls, with the channel between them. */
 void run_ranks(unsigned walls_of_0, unsigned walls_of_1, void (*body)(void));
 
-void kill_and_reap(pid_t child);
 /* These two call progress while they wait. */
 void await_stop(pid_t child);
 void run_for(double seconds);

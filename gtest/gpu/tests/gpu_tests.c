@@ -1,8 +1,6 @@
 /* Each operation between each pair of memory types. */
 #include "gpu.h"
 
-#include <poll.h>
-
 enum { GIB = 1 << 30, PLACES = MANAGED + 1 };
 
 static const size_t SMALL[] = {0, 1, 8, 1001, 9000, 70001, 300 * KIB, 2 * MIB + 4099};
@@ -116,15 +114,7 @@ GPU_CASE(many_messages_at_once)
 /* The timer that looks for dead peers is set too late to hide a wake-up that is lost. */
 static void sleep_until_done(ucs_status_ptr_t request)
 {
-    enum { PATIENCE_MS = 30000 };
-    struct pollfd events = {.events = POLLIN};
-    CHECK_OK(ucp_worker_get_efd(here->worker, &events.fd));
-    while (is_pending(request)) {
-        if (ucp_worker_progress(here->worker) == 0 && is_pending(request) &&
-            ucp_worker_arm(here->worker) == UCS_OK) {
-            CHECK_EQ(poll(&events, 1, PATIENCE_MS), 1);
-        }
-    }
+    sleep_on(request);
     COMPLETE(request);
 }
 

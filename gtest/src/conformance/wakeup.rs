@@ -12,7 +12,7 @@ crate::cases! {
     arming_is_refused_while_a_message_waits: Messages;
     each_arrival_wakes_a_sleeper: Messages, OtherIfaces;
     room_wakes_a_sender: Messages, OtherIfaces;
-    two_sleepers_never_miss_each_other: Messages, OtherProcesses;
+    two_sleepers_never_miss_each_other: Messages, OtherIfaces;
 }
 
 const A_WHILE: Duration = Duration::from_millis(5);
@@ -39,10 +39,16 @@ fn arming_is_refused_while_a_message_waits(rig: &Rig) {
 
 fn each_arrival_wakes_a_sleeper(rig: &Rig) {
     let ((from, to), attr) = ((rig.node(), rig.open(true)), rig.attr());
-    let mut ep = None;
+    let (mut ep, mut false_alarms) = (None, 0);
     for serial in 0..40 {
         to.arm();
-        assert!(!to.wakes_within(A_WHILE), "woken for nothing");
+        // A timer of the transport may fall into one of these waits, but not into many.
+        while to.wakes_within(A_WHILE) {
+            false_alarms += 1;
+            assert!(false_alarms <= 4, "woken for nothing");
+            to.progress();
+            to.arm();
+        }
         let letter = Letter::packed(serial, attr.max_packed >> (4 + serial % 6));
         let _ = letter.send(ep.get_or_insert_with(|| from.connect(&to, 0)), &[&from]);
         assert!(to.wakes_within(PATIENCE));

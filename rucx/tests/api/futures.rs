@@ -77,9 +77,9 @@ fn dropping_the_worker_wakes_its_futures(route: Route) {
     assert_eq!(pollster::block_on(receive).unwrap_err().error.status(), Status::CANCELED);
 }
 
-/// Runs `receive` on a worker to which another thread sends `pattern(LARGE)`, after a delay.
-/// Returns the processor time that it took.
-fn with_late_sender(route: Route, receive: impl FnOnce(&Worker) -> Vec<u8>) -> Duration {
+/// Has `receive` fill a buffer with each of two messages that another thread sends after a delay.
+/// Returns the processor time of the first, which is small, so that all of that time is waiting.
+fn with_late_sender(route: Route, receive: impl Fn(&Worker, Vec<u8>) -> Vec<u8>) -> Duration {
     let context = route.context();
     let worker = context.worker().unwrap();
     let (address, (done, wait_until_done)) = (worker.address(), mpsc::channel::<()>());
@@ -87,22 +87,24 @@ fn with_late_sender(route: Route, receive: impl FnOnce(&Worker) -> Vec<u8>) -> D
         let worker = context.worker().unwrap();
         let endpoint = worker.connect(&address).unwrap();
         thread::sleep(DELAY);
-        endpoint.tag_send(1, pattern(LARGE)).wait().unwrap();
+        for size in [8, LARGE] {
+            endpoint.tag_send(1, pattern(size)).wait().unwrap();
+        }
         _ = wait_until_done.recv();
     });
     let clock = || Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap());
     let start = clock();
-    let received = receive(&worker);
+    assert_eq!(receive(&worker, vec![0; 8]), pattern(8));
     let spent = clock() - start;
+    assert!(receive(&worker, vec![0; LARGE]) == pattern(LARGE));
     drop(done);
     sender.join().unwrap();
-    assert!(received == pattern(LARGE));
     spent
 }
 
 fn any_executor_can_drive_a_worker(route: Route) {
-    with_late_sender(route, |worker| {
-        pollster::block_on(worker.drive(worker.tag_receive(1, vec![0; LARGE]))).unwrap().buffer
+    with_late_sender(route, |worker, buffer| {
+        pollster::block_on(worker.drive(worker.tag_receive(1, buffer))).unwrap().buffer
     });
 }
 
@@ -120,8 +122,8 @@ fn on_tokio<T>(worker: &Worker, main: impl Future<Output = T>) -> T {
 }
 
 fn tokio_sleeps_until_the_message_comes(route: Route) {
-    let spent = with_late_sender(route, |worker| {
-        on_tokio(worker, worker.tag_receive(1, vec![0; LARGE])).unwrap().buffer
+    let spent = with_late_sender(route, |worker, buffer| {
+        on_tokio(worker, worker.tag_receive(1, buffer)).unwrap().buffer
     });
     assert!(spent < DELAY / 6, "{spent:?}");
 }
@@ -173,7 +175,7 @@ fn a_send_to_itself_wakes_the_driver() {
 }
 
 fn a_blocking_wait_sleeps_until_the_message_comes(route: Route) {
-    let receive = |worker: &Worker| worker.tag_receive(1, vec![0; LARGE]).wait().unwrap().buffer;
+    let receive = |worker: &Worker, buffer| worker.tag_receive(1, buffer).wait().unwrap().buffer;
     let spent = with_late_sender(route, receive);
     assert!(spent < DELAY / 6, "{spent:?}");
 }

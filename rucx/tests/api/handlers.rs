@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::mpsc::{TryRecvError, channel};
 
 use rucx::{Payload, Status, Worker};
 
@@ -12,6 +13,7 @@ on_each_route! {
     a_panic_comes_out_of_progress_and_loses_no_message,
     waiting_in_a_handler_panics_instead_of_hanging,
     a_handler_may_replace_itself,
+    a_removed_handler_is_dropped_and_hears_no_more,
     a_handler_may_drop_its_worker,
     dropping_a_worker_drops_a_handler_that_holds_its_endpoint,
 }
@@ -52,6 +54,15 @@ fn a_handler_may_replace_itself(route: Route) {
     });
     let _sends = [(); 3].map(|()| to_b.am_send(1, ""));
     until(&[&a, &b], || *calls.borrow() == "122");
+}
+
+fn a_removed_handler_is_dropped_and_hears_no_more(route: Route) {
+    let (pair, (post, calls)) = (Pair::new(route), channel());
+    pair.b.set_am_handler(1, move |_| post.send(()).unwrap());
+    pair.b.remove_am_handler(1);
+    let _sends = [pair.to_b.am_send(1, ""), pair.to_b.tag_send(2, "")];
+    pair.finish(pair.b.tag_receive(2, Vec::new())).unwrap();
+    assert_eq!(calls.try_recv(), Err(TryRecvError::Disconnected));
 }
 
 fn a_handler_may_drop_its_worker(route: Route) {

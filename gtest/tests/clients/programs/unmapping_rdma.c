@@ -1,8 +1,8 @@
 /*
  * usage: unmapping_rdma DATA_LIBRARY hearing|deaf
- * For each way of unmapping: sends from a buffer, unmaps it, puts new data at its address, and sends
- * again. The new data must arrive. If the cache is deaf to the unmapping, the old data must, which
- * shows that a device read it through a cached registration.
+ * For each way of unmapping: sends from a buffer, unmaps it, puts new data at its address, and
+ * sends again. The new data must arrive. If the cache is deaf to the unmapping, the old data must,
+ * which shows that a device read it through a cached registration.
  */
 #include "unmapping.h"
 #include "workers.h"

@@ -62,9 +62,11 @@ static bool reset_connection(uint64_t choice)
     static const char *const tables[] = {"/proc/net/tcp", "/proc/net/tcp6"};
     for (size_t family = 0; family < COUNT_OF(tables); family++) {
         FILE *table = fopen(tables[family], "r");
-        for (char line[512]; table && count < MAX_CONNECTIONS && fgets(line, sizeof(line), table);) {
+        for (char line[512];
+             table && count < MAX_CONNECTIONS && fgets(line, sizeof(line), table);) {
             count += sscanf(line, "%*d: %*[^:]:%x %*[^:]:%x %x", &ports[count][0], &ports[count][1],
-                            &state) == 3 && state == ESTABLISHED;
+                            &state) == 3 &&
+                     state == ESTABLISHED;
         }
         CHECK(table == NULL || fclose(table) == 0);
     }

@@ -24,8 +24,8 @@ static void describe(size_t from, size_t to)
 {
     const struct slot *sender = &board->slots[from], *receiver = &board->slots[to];
     const struct account *out = &sender->accounts[to], *in = &receiver->accounts[from];
-    fprintf(stderr, "rank %u (pause %u, endpoint to %u) to rank %u: %u outstanding", sender->current,
-            sender->paused_for, out->with, receiver->current, out->outstanding);
+    fprintf(stderr, "rank %u (pause %u, endpoint to %u) to rank %u: %u outstanding",
+            sender->current, sender->paused_for, out->with, receiver->current, out->outstanding);
     for (size_t kind = 0; kind < NUMBERED_KINDS; kind++) {
         fprintf(stderr, ", %" PRIu64 " of %" PRIu64, in->received[kind], out->sent[kind]);
     }

@@ -54,7 +54,8 @@ static struct operation *operation_new(rank_id other, enum kind kind, enum step 
         CHECK(++operation < operations + MAX_OPERATIONS);
     }
     size_t size = kind == ATOMIC ? 0 : size_of(kind, seed);
-    *operation = (struct operation){.other = other, .kind = kind, .step = step, .size = size, .seed = seed};
+    *operation =
+        (struct operation){.other = other, .kind = kind, .step = step, .size = size, .seed = seed};
     operation->buffer = step == FETCH_DATA ? check_alloc(size) : pattern_new(size, seed);
     return operation;
 }
@@ -121,11 +122,11 @@ static void send_message(struct peer *peer, enum kind kind)
     ucp_tag_t tag = TAG_OF(me, header.number);
     void *data = send->buffer;
     size_t size = send->size;
-    send->request =
-        kind == TAGGED        ? ucp_tag_send_nbx(peer->ep, data, size, tag, PLAIN)
-        : kind == SYNCHRONOUS ? ucp_tag_send_sync_nbx(peer->ep, data, size, tag, PLAIN)
-        : kind == STREAMED    ? ucp_stream_send_nbx(peer->ep, data, size, PLAIN)
-                              : ucp_am_send_nbx(peer->ep, 1, &header, sizeof(header), data, size, PLAIN);
+    send->request = kind == TAGGED        ? ucp_tag_send_nbx(peer->ep, data, size, tag, PLAIN)
+                    : kind == SYNCHRONOUS ? ucp_tag_send_sync_nbx(peer->ep, data, size, tag, PLAIN)
+                    : kind == STREAMED
+                        ? ucp_stream_send_nbx(peer->ep, data, size, PLAIN)
+                        : ucp_am_send_nbx(peer->ep, 1, &header, sizeof(header), data, size, PLAIN);
 }
 
 static void access_window(struct operation *operation, enum step step)
@@ -136,18 +137,20 @@ static void access_window(struct operation *operation, enum step step)
     uint64_t bytes = counter + offsetof(struct window, bytes);
     switch (operation->step = step) {
     case PUT:
-        operation->request = ucp_put_nbx(peer->ep, operation->buffer, operation->size, bytes, key, PLAIN);
+        operation->request =
+            ucp_put_nbx(peer->ep, operation->buffer, operation->size, bytes, key, PLAIN);
         break;
     case FLUSH:
         operation->request = ucp_ep_flush_nbx(peer->ep, PLAIN);
         break;
     case GET:
         memset(operation->buffer, 0, operation->size);
-        operation->request = ucp_get_nbx(peer->ep, operation->buffer, operation->size, bytes, key, PLAIN);
+        operation->request =
+            ucp_get_nbx(peer->ep, operation->buffer, operation->size, bytes, key, PLAIN);
         break;
     default:
-        operation->request = atomic_start(peer->ep, UCP_ATOMIC_OP_ADD, &operation->operand, 8, counter,
-                                          key, step == FETCH_ADD ? &operation->old : NULL);
+        operation->request = atomic_start(peer->ep, UCP_ATOMIC_OP_ADD, &operation->operand, 8,
+                                          counter, key, step == FETCH_ADD ? &operation->old : NULL);
     }
 }
 
@@ -222,7 +225,8 @@ static void advance_tagged(size_t slot, bool may_post)
         receive->request = NULL;
     }
     if (receive->request == NULL && may_post) {
-        receive->request = ucp_tag_recv_nbx(here->worker, receive->room, MAX_MESSAGE, slot, SLOT_MASK, TRACKED);
+        receive->request =
+            ucp_tag_recv_nbx(here->worker, receive->room, MAX_MESSAGE, slot, SLOT_MASK, TRACKED);
         CHECK(UCS_PTR_IS_PTR(receive->request));
     }
 }
@@ -240,8 +244,8 @@ static void advance_stream(struct peer *peer, bool may_post)
     } else if (peer->stream_receive == NULL && peer->id != 0 && !peer->has_failed && may_post) {
         ucp_request_param_t whole = *WITH_FLAGS(UCP_STREAM_RECV_FLAG_WAITALL);
         whole.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-        peer->stream_receive =
-            ucp_stream_recv_nbx(peer->ep, peer->stream_room, size_of(STREAMED, seed), &length, &whole);
+        peer->stream_receive = ucp_stream_recv_nbx(peer->ep, peer->stream_room,
+                                                   size_of(STREAMED, seed), &length, &whole);
         CHECK(peer->stream_receive != NULL);
     }
 }
