@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::Mutex;
 
-use crate::{Result, Tree, ensure, peers, work_dir};
+use crate::{Result, Tree, ensure, files_in, peers, source_path, work_dir};
 
 const FLAGS: [&str; 7] = ["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"];
 
 /// A C program, which is built again only when its flags or its preprocessed text change.
 #[derive(Clone, Debug)]
 pub struct CProgram {
+    name: OsString,
     sources: Vec<PathBuf>,
     flags: Vec<OsString>,
 }
@@ -21,7 +22,24 @@ pub struct CProgram {
 impl CProgram {
     /// The program that is named after `main`, its first source file.
     pub fn new(main: impl Into<PathBuf>) -> Self {
-        Self { sources: vec![main.into()], flags: Vec::new() }
+        let main = main.into();
+        Self::named_after(&main).sources([main])
+    }
+
+    /// The program that is made of all the C files in a folder of `gtest/`.
+    pub fn of_folder(folder: &str) -> Self {
+        Self::named_after(folder.as_ref()).sources(files_in(&source_path(folder), "c"))
+    }
+
+    fn named_after(path: &Path) -> Self {
+        let name = path.file_stem().unwrap_or_default().into();
+        Self { name, sources: Vec::new(), flags: Vec::new() }
+    }
+
+    /// Adds the case runner and the fixtures of `gtest/c/support`.
+    pub fn with_support(self) -> Self {
+        let support = source_path("c/support");
+        self.sources(files_in(&support, "c")).flags(["-I".into(), support])
     }
 
     /// Adds source files.
@@ -46,7 +64,7 @@ impl CProgram {
 
     /// Returns the path of the executable.
     pub fn build(&self) -> Result<PathBuf> {
-        self.link(self.sources[0].file_stem().unwrap_or_default())
+        self.link(&self.name)
     }
 
     /// Builds a shared library instead, alone in its folder, and returns its path.

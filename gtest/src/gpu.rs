@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::{CProgram, Result, files_in, source_path};
+use crate::{CProgram, Result, source_path};
 
 /// Builds the double of the CUDA driver, and returns its path. Its folder holds nothing else, and
 /// is for `LD_LIBRARY_PATH`.
 pub fn driver_double() -> Result<PathBuf> {
-    let mut sources = files_in(&source_path("gpu/double"), "c");
-    CProgram::new(sources.remove(0)).sources(sources).build_library("libcuda.so.1")
+    CProgram::of_folder("gpu/double").build_library("libcuda.so.1")
 }
 
 /// The same for GDRCopy's library, which needs the driver's double beside it.

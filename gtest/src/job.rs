@@ -2,19 +2,21 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 use std::{env, fmt, thread};
 
-use crate::{Result, Stop, Tree, ensure, guest, peers, source_path};
+use crate::{Result, Stop, Tree, ensure, guest, log, peers, source_path};
 
 /// Output past this many bytes is dropped, and fails the job.
 const OUTPUT_LIMIT: u64 = 64 << 20;
 /// A failure shows this many lines from the end of the output.
 const SHOWN_LINES: usize = 80;
 
+/// The status with which a case says that it cannot run here. Its last line says why.
+pub(crate) const SKIPPED: i32 = 77;
 /// What tells `private-host` to make no network.
 pub(crate) const KEEP_NETWORK: &str = "RUCX_KEEP_NETWORK";
 
@@ -42,6 +44,12 @@ impl Job {
         let words = vec![program.as_ref().into()];
         let (time_limit, place) = (Duration::from_secs(120), Place::PrivateHost);
         Self { settings: Vec::new(), words, dir: None, time_limit, place }
+    }
+
+    /// A bash script, in which `$0` is the `prefix` of a tree whose tools it finds by name.
+    pub fn script(prefix: &Path, commands: &str) -> Self {
+        let commands = format!("PATH=$0/bin:$PATH; {commands}");
+        Self::new("bash").args(["-o", "pipefail", "-c", &commands]).arg(prefix)
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -180,6 +188,14 @@ impl Output {
     pub fn success(self) -> Result<Self> {
         ensure!(self.code == Some(0), "{self}");
         Ok(self)
+    }
+
+    /// The verdict on a case: it passes if it ends well, and logs no complaint unannounced.
+    pub fn verdict(self) -> Result {
+        if self.code == Some(SKIPPED) {
+            return Err(Stop::Skipped(self.text.lines().last().unwrap_or_default().into()));
+        }
+        log::ensure_clean(&self.success()?)
     }
 
     /// The rest of each line that holds `marker`.

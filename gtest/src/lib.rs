@@ -10,6 +10,7 @@ pub mod gpu;
 mod guest;
 mod job;
 pub mod log;
+pub mod mpi;
 pub mod peers;
 mod tree;
 mod trial;
@@ -35,6 +36,12 @@ pub fn work_dir(name: &str) -> Result<PathBuf> {
     Ok(dir)
 }
 
+/// As [`work_dir`], but empty.
+pub fn fresh_dir(name: &str) -> Result<PathBuf> {
+    std::fs::remove_dir_all(work_dir(name)?)?;
+    work_dir(name)
+}
+
 /// The files of `dir` with this extension, sorted. A missing folder has none.
 pub fn files_in(dir: &Path, extension: &str) -> Vec<PathBuf> {
     let entries = dir.read_dir().into_iter().flatten().flatten();
@@ -44,7 +51,8 @@ pub fn files_in(dir: &Path, extension: &str) -> Vec<PathBuf> {
     files
 }
 
-fn target_dir() -> PathBuf {
+/// Where Cargo builds the workspace.
+pub fn target_dir() -> PathBuf {
     from_root(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 

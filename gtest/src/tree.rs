@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::{Result, ensure, from_root, target_dir};
+use crate::{Job, Result, Stop, ensure, from_root, target_dir};
 
 const LIBRARIES: [&str; 4] = ["ucp", "uct", "ucs", "ucm"];
 
@@ -22,6 +22,12 @@ impl Tree {
         Self::at(&named.map_or_else(|| target_dir().join("stage"), from_root))
     }
 
+    /// As [`Self::under_test`], for a test that is skipped on UCX.
+    pub fn rucx_under_test() -> Result<Self> {
+        let tree = Self::under_test()?;
+        if tree.is_rucx() { Ok(tree) } else { Err(Stop::Skipped("only rucx has this".into())) }
+    }
+
     /// The tree at `prefix`, whose libraries are in `lib` or in Debian's folder below it.
     pub fn at(prefix: &Path) -> Result<Self> {
         let multiarch = prefix.join(format!("lib/{}-linux-gnu", env::consts::ARCH));
@@ -35,12 +41,22 @@ impl Tree {
         Ok(Self { prefix: prefix.canonicalize()?, lib: lib.canonicalize()? })
     }
 
+    /// Copies the whole tree to `prefix`, which does not exist yet.
+    pub fn copy_to(&self, prefix: &Path) -> Result<Self> {
+        Job::new("cp").arg("-a").arg(&self.prefix).arg(prefix).run()?;
+        Self::at(prefix)
+    }
+
     pub fn prefix(&self) -> &Path {
         &self.prefix
     }
 
     pub fn lib_dir(&self) -> &Path {
         &self.lib
+    }
+
+    pub fn plugin_dir(&self) -> PathBuf {
+        self.lib.join("ucx")
     }
 
     pub fn include_dir(&self) -> PathBuf {

@@ -1,6 +1,6 @@
 //! Runs each test of the C benchmark for a moment. It verifies its payloads; no figure is judged.
 
-use gtest::{CProgram, Job, Result, Tree, ensure, files_in, log, source_path, test};
+use gtest::{CProgram, Job, Result, Tree, ensure, log, test};
 
 const ANY_SIZE: &str = "0 8 70001";
 const BYTES: &str = "8 70001";
@@ -39,9 +39,7 @@ const TESTS: [(&str, &str, &[&str]); 26] = [
 fn run(name: &str, sizes: &str, options: &[&str]) -> Result {
     let sizes = Vec::from_iter(sizes.split(' '));
     let tree = Tree::under_test()?;
-    let main = source_path("bench/c/main.c");
-    let others = files_in(&source_path("bench/c"), "c").into_iter().filter(|file| *file != main);
-    let program = CProgram::new(&main).sources(others).against(&tree)?.build()?;
+    let program = CProgram::of_folder("bench/c").against(&tree)?.build()?;
     for option in options {
         let job = Job::new(&program).args([option, "--seconds=0.001", name]).args(&sizes);
         let output = job.libraries(&tree).run()?;

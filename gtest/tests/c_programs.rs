@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use gtest::doubles::Double;
 use gtest::{CProgram, Job, Result, Stop, Tree, Trial};
-use gtest::{ensure, files_in, guest_test, log, long_test, peers, source_path, test};
+use gtest::{ensure, files_in, guest_test, long_test, peers, source_path, test};
 
-const SKIPPED: i32 = 77;
 const VALGRIND_MARKER: &str = "valgrind-error";
 
 /// A name for tests, a value for `UCX_TLS`, and the doubles that it needs.
@@ -55,12 +54,7 @@ struct Program {
 
 impl Program {
     fn build(source: &Path, headers: Result<Tree>) -> Result<Self> {
-        let support = source_path("c/support");
-        let executable = CProgram::new(source)
-            .sources(files_in(&support, "c"))
-            .flags(["-I".into(), support])
-            .against(&headers?)?
-            .build()?;
+        let executable = CProgram::new(source).with_support().against(&headers?)?.build()?;
         Ok(Self { executable, tree: Tree::under_test()? })
     }
 
@@ -122,12 +116,9 @@ impl Case {
             job = Double::under(doubles, job.env("UCX_TLS", setting))?;
         }
         let output = job.arg(&self.name).libraries(&self.program.tree).output()?;
-        if output.code == Some(SKIPPED) {
-            return Err(Stop::Skipped(output.text.lines().last().unwrap_or_default().into()));
-        }
         // An error in a forked child does not always reach the exit status.
         ensure!(!output.text.contains(VALGRIND_MARKER), "{output}");
-        log::ensure_clean(&output.success()?)
+        output.verdict()
     }
 }
 
@@ -189,7 +180,6 @@ fn trials(source: &Path) -> Vec<Trial> {
         }));
     }
     // `make test` has time for valgrind on the first case of each program, and `sysv` adds little.
-
     for (index, case) in current.into_iter().enumerate() {
         let is_sysv = case.transport.is_some_and(|(name, ..)| name == "sysv");
         let trial = if index < transports.len() && !is_sysv { test } else { long_test };

@@ -3,13 +3,11 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use gtest::conformance::Suite;
-use gtest::{CProgram, Job, Result, Stop, Tree, Trial};
-use gtest::{ensure, files_in, gpu, log, long_test, source_path, test};
+use gtest::{CProgram, Job, Result, Tree, Trial};
+use gtest::{ensure, gpu, log, long_test, test};
 
-const SKIPPED: i32 = 77;
 const RESOURCES: [&str; 3] = ["cuda_copy/cuda", "cuda_ipc/cuda", "gdr_copy/cuda"];
 /// A name for tests, and a value for `UCX_TLS`.
 const ROUTES: [(&str, &str); 4] = [
@@ -35,28 +33,10 @@ static SUITE: Suite = Suite::USUAL;
 
 /// A value for `LD_LIBRARY_PATH`: the tree under test, and the doubles.
 fn libraries() -> Result<OsString> {
-    let tree = Tree::under_test()?;
-    if !tree.is_rucx() {
-        return Err(Stop::Skipped("the doubles have only what rucx calls".into()));
-    }
+    let tree = Tree::rucx_under_test()?;
     let doubles = [gpu::driver_double()?, gpu::gdrcopy_double()?];
     let folders = doubles.iter().filter_map(|double| double.parent());
     Ok(env::join_paths(folders.chain([tree.lib_dir()]))?)
-}
-
-fn program() -> Result<PathBuf> {
-    let (main, support) = (source_path("gpu/tests/gpu_tests.c"), source_path("c/support"));
-    let others = files_in(&source_path("gpu/tests"), "c").into_iter().filter(|file| *file != main);
-    let program = CProgram::new(&main).sources(others).sources(files_in(&support, "c"));
-    program.flags(["-I".into(), support]).against(&Tree::under_test()?)?.build()
-}
-
-fn judge(job: &Job) -> Result {
-    let output = job.output()?;
-    if output.code == Some(SKIPPED) {
-        return Err(Stop::Skipped(output.text.lines().last().unwrap_or_default().into()));
-    }
-    log::ensure_clean(&output.success()?)
 }
 
 /// Both sides of `ucx_perftest`, with each pair of memory types that `-m` can name.
@@ -98,9 +78,7 @@ fn perftest_without_a_gpu(libraries: &OsString) -> Result {
 
 /// The benchmark checks its payloads. No figure is judged.
 fn benchmark(libraries: &OsString) -> Result {
-    let main = source_path("bench/c/main.c");
-    let others = files_in(&source_path("bench/c"), "c").into_iter().filter(|file| *file != main);
-    let program = CProgram::new(&main).sources(others).against(&Tree::under_test()?)?.build()?;
+    let program = CProgram::of_folder("bench/c").against(&Tree::under_test()?)?.build()?;
     for (memories, name) in [("cuda", "tag_bw"), ("host,cuda-managed", "tag_lat")] {
         let job = Job::new(&program).args(["--seconds", "0.001", "--memory", memories, name]);
         let output = job.args(["8", "300000"]).env("LD_LIBRARY_PATH", libraries).run()?;
@@ -127,11 +105,12 @@ fn the_doctor_names_the_cause(libraries: &OsString) -> Result {
 
 fn trials() -> Result<Vec<Trial>> {
     let libraries = libraries()?;
-    let with_doubles = |job: Job| job.env("LD_LIBRARY_PATH", &libraries);
-    let program = with_doubles(Job::new(program()?));
+    let program = CProgram::of_folder("gpu/tests").with_support().against(&Tree::under_test()?)?;
+    let program = Job::new(program.build()?).env("LD_LIBRARY_PATH", &libraries);
     let listed = program.clone().arg("--list").run()?;
     ensure!(!listed.text.is_empty(), "no cases are listed\n{listed}");
 
+    let with_doubles = |job: Job| Ok(job.env("LD_LIBRARY_PATH", self::libraries()?));
     let mut trials =
         Vec::from_iter(RESOURCES.iter().flat_map(|it| SUITE.trials_on(it, with_doubles)));
     for case in listed.text.split_whitespace() {
@@ -139,7 +118,7 @@ fn trials() -> Result<Vec<Trial>> {
             let is_quick = route != "gdr" || WITH_GDR.iter().any(|start| case.starts_with(start));
             let trial = if is_quick { test } else { long_test };
             let job = program.clone().env("UCX_TLS", transports).arg(case);
-            trials.push(trial(format!("gpu::{case}::{route}"), move || judge(&job)));
+            trials.push(trial(format!("gpu::{case}::{route}"), move || job.output()?.verdict()));
         }
     }
     for (name, body) in TOOLS {

@@ -1,5 +1,6 @@
 //! NetPIPE's ping-pong through an unmodified MPI.
 
+use gtest::mpi::{MPICH_ON_UCX, OPEN_MPI_ON_UCX};
 use gtest::{Job, Output, Result, Stop, Tree, ensure, log, peers};
 
 use crate::probe::{Library, Mpi, Route, Sample, Series, Variant};
@@ -9,28 +10,27 @@ use crate::rig::run;
 /// share a count of round trips through shared memory. TCP gets a tenth of it.
 const CLASSES: [(usize, usize); 3] = [(1 << 10, 5000), (64 << 10, 600), (usize::MAX, 20)];
 
-/// Two pinned ranks. Left alone, both MPIs would use shared memory of their own.
+/// Two pinned ranks.
 fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
     let (launcher, program, package) = match mpi {
         Mpi::OpenMpi => ("mpiexec.openmpi", "NPopenmpi", "netpipe-openmpi"),
         Mpi::Mpich => ("mpiexec.mpich", "NPmpich2", "netpipe-mpich2"),
     };
-    let options = match (mpi, series.library) {
-        (Mpi::Mpich, _) => "-genv MPIR_CVAR_CH4_NETMOD ucx -genv MPIR_CVAR_NOLOCAL 1",
-        (_, Library::Btl) => "--mca pml ob1 --mca btl self,vader",
-        (_, Library::Libfabric) => {
-            "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"
-        }
-        _ => {
-            "--mca pml ucx --mca btl self \
-             --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any"
-        }
+    let settings = match (mpi, series.library) {
+        (Mpi::Mpich, _) => MPICH_ON_UCX,
+        (_, Library::Btl) => &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader")],
+        (_, Library::Libfabric) => &[
+            ("OMPI_MCA_pml", "cm"),
+            ("OMPI_MCA_mtl", "ofi"),
+            ("OMPI_MCA_mtl_ofi_provider_include", "tcp;ofi_rxm"),
+        ],
+        _ => OPEN_MPI_ON_UCX,
     };
     let is_rootless = series.variant == Variant::ROOTLESS;
     Ok(Job::new(peers::program(launcher, package)?)
         .args((mpi == Mpi::OpenMpi).then_some("--allow-run-as-root"))
-        .args(options.split_whitespace())
         .args(["--bind-to", "core", "-n", "2", "env", "UCX_LOG_LEVEL=info"])
+        .args(settings.iter().map(|(name, value)| format!("{name}={value}")))
         .args(tree.map(|tree| ["LD_PRELOAD".into(), tree.preload()].join("=".as_ref())))
         .args(["unshare", "--map-root-user"].into_iter().filter(|_| is_rootless))
         .arg(peers::program(program, package)?))

@@ -99,7 +99,7 @@ fn count(function: &str) -> Result<u64> {
         ])
         .arg(format!("--toggle-collect=mlx5_instructions::{function}"))
         .arg(format!("--callgrind-out-file={}", profile.display()))
-        .args([std::env::current_exe()?, gtest::conformance::plugin_folder()?]);
+        .args([std::env::current_exe()?, gtest::Tree::rucx_under_test()?.plugin_dir()]);
     Double::under(&[Double::Mlx5], job)?.run()?;
     let total = plugin_total(&std::fs::read_to_string(profile)?);
     gtest::ensure!(total > 0, "callgrind saw nothing of the plugin in {function}");

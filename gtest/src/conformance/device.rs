@@ -15,7 +15,7 @@ use super::transfers::start;
 crate::cases! {
     device_memory_is_known_by_its_address: Detect;
     staged_bytes_come_back: Staging;
-    device_memory_of_another_process: DeviceTransfers, OtherProcesses;
+    device_memory_of_another_process: DeviceTransfers, OtherIfaces;
 }
 
 /// Device memory that is registered with a rig's domain, if that takes it, and a way in and out.

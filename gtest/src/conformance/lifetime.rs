@@ -17,9 +17,9 @@ crate::cases! {
     a_damaged_address_is_refused: ;
     a_damaged_endpoint_address_is_refused: Paired;
     the_address_of_a_dropped_iface_fails: OtherIfaces;
-    a_killed_peer_is_noticed: Messages, OtherProcesses;
-    what_is_flushed_survives_the_senders_exit: Messages, OtherProcesses;
-    done_survives_the_senders_exit: Messages, DoneAtOnce, OtherProcesses;
+    a_killed_peer_is_noticed: Messages, OtherIfaces;
+    what_is_flushed_survives_the_senders_exit: Messages, OtherIfaces;
+    done_survives_the_senders_exit: Messages, DoneAtOnce, OtherIfaces;
     done_survives_the_endpoint: Messages, DoneAtOnce;
     done_survives_the_iface_with_input_unread: Messages, DoneAtOnce, OtherIfaces;
     dropping_an_endpoint_ends_its_loans: ZeroCopy;

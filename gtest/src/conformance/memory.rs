@@ -12,10 +12,10 @@ crate::cases! {
     allocated_memory_is_zeroed_and_separate: Allocate;
     an_absurd_allocation_is_an_error: Allocate;
     attached_memory_is_the_owners: Attach;
-    attaching_another_process: Attach, OtherProcesses;
+    attaching_another_process: Attach, OtherIfaces;
     a_stale_or_damaged_key_attaches_nothing: Attach;
     reads_and_writes_of_many_sizes: RemoteCopy, Register;
-    copying_with_another_process: RemoteCopy, Register, OtherProcesses;
+    copying_with_another_process: RemoteCopy, Register, OtherIfaces;
     an_access_outside_the_region_changes_nothing: RemoteCopy, Register;
     a_stale_or_damaged_key_copies_nothing: RemoteCopy, Register;
 }

@@ -5,7 +5,7 @@
 //!
 //! ```no_run
 //! # use gtest::conformance::Suite;
-//! static SUITE: Suite = Suite { linked: &[&uct_self::PLUGIN], installed: false, ..Suite::USUAL };
+//! static SUITE: Suite = Suite { linked: &[&uct_self::PLUGIN], tree: None, ..Suite::USUAL };
 //!
 //! SUITE.play_any_role();
 //! gtest::run(SUITE.trials());
@@ -24,15 +24,13 @@ mod transfers;
 mod wakeup;
 
 use std::env;
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use uct::abi::Plugin;
 
 use self::rig::{Need, Rig};
-use crate::{Job, Result, Stop, Tree, Trial, ensure, guest_test, log, test};
-
-const SKIPPED: i32 = 77;
+use crate::job::{KEEP_NETWORK, SKIPPED};
+use crate::{Job, Result, Tree, Trial, ensure, guest_test, test};
 
 /// The suite whose role this process plays.
 static PLAYING: OnceLock<&Suite> = OnceLock::new();
@@ -50,13 +48,12 @@ macro_rules! cases {
 }
 
 /// Which transports a test program checks, and how.
+#[derive(Clone, Copy)]
 pub struct Suite {
     /// Plugins that are linked into the program.
     pub linked: &'static [&'static Plugin],
-    /// Whether to load the plugins of the tree under test too.
-    pub installed: bool,
-    /// False for a model whose devices exist only inside one process.
-    pub reaches_other_processes: bool,
+    /// The tree whose plugins are loaded too.
+    pub tree: Option<fn() -> Result<Tree>>,
     /// Runs first on each private host.
     pub prepare_host: fn(),
     /// Further cases for one `TRANSPORT/DEVICE`.
@@ -67,8 +64,7 @@ impl Suite {
     /// `self`, and the installed plugins.
     pub const USUAL: Self = Self {
         linked: &[&uct_self::PLUGIN],
-        installed: true,
-        reaches_other_processes: true,
+        tree: Some(Tree::rucx_under_test),
         prepare_host: || {},
         own_cases: |_| &[],
     };
@@ -92,31 +88,38 @@ impl Suite {
     /// Every case on every resource, or on those of the device that `RUCX_TEST_DEVICE` names.
     pub fn trials(&self) -> Vec<Trial> {
         match self.resources() {
-            Ok(all) => all.iter().flat_map(|one| self.trials_on(one, |job| job)).collect(),
+            Ok(all) => all.iter().flat_map(|one| self.trials_on(one, Ok)).collect(),
             Err(stop) => vec![test("resources", || Err(stop))],
         }
     }
 
     /// Every case on one `TRANSPORT/DEVICE`. `adapt` may change where and how each runs.
-    pub fn trials_on(&self, resource: &str, adapt: impl Fn(Job) -> Job) -> Vec<Trial> {
+    pub fn trials_on<A>(self, resource: &str, adapt: A) -> Vec<Trial>
+    where
+        A: Fn(Job) -> Result<Job> + Clone + Send + 'static,
+    {
         let trial = |&(case, ..): &Case| {
-            let job = self.case_job(resource, case).map(&adapt);
-            test(format!("{resource}::{case}"), move || judge(&job?))
+            test(format!("{resource}::{case}"), self.case(resource, case, adapt.clone()))
         };
         self.cases_for(resource).map(trial).collect()
     }
 
     /// Every case on a resource of the RDMA guest. `make test` runs the `short` ones.
-    pub fn trials_in_guest(&self, resource: &str, short: &[&str]) -> Vec<Trial> {
+    pub fn trials_in_guest(self, resource: &str, short: &[&str]) -> Vec<Trial> {
         let trial = |&(case, ..): &Case| {
-            let job = self.case_job(resource, case).map(Job::in_guest);
-            guest_test(format!("{resource}::{case}"), short.contains(&case), move || judge(&job?))
+            let body = self.case(resource, case, |job| Ok(job.in_guest()));
+            guest_test(format!("{resource}::{case}"), short.contains(&case), body)
         };
         self.cases_for(resource).map(trial).collect()
     }
 
-    fn case_job(&self, resource: &str, case: &str) -> Result<Job> {
-        Ok(self.job("--case")?.args([resource, case]))
+    /// Nothing is built for a case until it runs.
+    fn case<A>(self, resource: &str, case: &str, adapt: A) -> impl FnOnce() -> Result + use<A>
+    where
+        A: Fn(Job) -> Result<Job>,
+    {
+        let arguments = [resource, case].map(String::from);
+        move || adapt(self.job("--case")?.args(arguments))?.output()?.verdict()
     }
 
     fn cases_for(&self, resource: &str) -> impl Iterator<Item = &'static Case> + use<> {
@@ -127,15 +130,15 @@ impl Suite {
     }
 
     fn job(&self, role: &str) -> Result<Job> {
-        let folder = if self.installed { plugin_folder()? } else { PathBuf::new() };
-        let job = Job::new(env::current_exe()?).arg(role).arg(folder);
+        let folder = self.tree.map(|tree| tree()).transpose()?.map(|tree| tree.plugin_dir());
+        let job = Job::new(env::current_exe()?).arg(role).arg(folder.unwrap_or_default());
         Ok(if real_device().is_some() { job.on_real_network() } else { job })
     }
 
     fn resources(&self) -> Result<Vec<String>> {
         let listed = self.job("--resources")?.run()?;
         let mut resources: Vec<_> = listed.after("resource:").map(String::from).collect();
-        let least = 1 + usize::from(self.installed);
+        let least = 1 + usize::from(self.tree.is_some());
         ensure!(resources.len() >= least, "no plugin offers a resource\n{listed}");
         if let Some(device) = real_device() {
             resources.retain(|one| one.split_once('/').is_some_and(|(_, own)| own == device));
@@ -146,7 +149,7 @@ impl Suite {
 
     fn prepare(&self) {
         // A network that the suite did not make is not the suite's to change.
-        if env::var_os(crate::job::KEEP_NETWORK).is_none() {
+        if env::var_os(KEEP_NETWORK).is_none() {
             (self.prepare_host)();
         }
     }
@@ -162,14 +165,6 @@ impl Suite {
     }
 }
 
-fn judge(job: &Job) -> Result {
-    let output = job.output()?;
-    if output.code == Some(SKIPPED) {
-        return Err(Stop::Skipped(output.text.lines().last().unwrap_or_default().into()));
-    }
-    log::ensure_clean(&output.success()?)
-}
-
 fn playing() -> &'static Suite {
     PLAYING.get().expect("only a role has a rig")
 }
@@ -178,15 +173,6 @@ fn playing() -> &'static Suite {
 pub fn real_device() -> Option<String> {
     let named = env::var("RUCX_TEST_DEVICE").ok()?;
     Some(named.trim().to_owned()).filter(|device| !device.is_empty())
-}
-
-/// Where the tree under test has its plugins.
-pub fn plugin_folder() -> Result<PathBuf> {
-    let tree = Tree::under_test()?;
-    if !tree.is_rucx() {
-        return Err(Stop::Skipped("only rucx has these plugins".into()));
-    }
-    Ok(tree.lib_dir().join("ucx"))
 }
 
 /// Ends a case, which is reported as skipped.

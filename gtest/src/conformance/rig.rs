@@ -31,9 +31,8 @@ pub enum Need {
     Allocate,
     Attach,
     Detect,
-    /// The transport reaches more than its own iface.
+    /// The transport reaches more than its own iface, in this process and in others.
     OtherIfaces,
-    OtherProcesses,
 }
 
 /// An empty `folder` stands for none.
@@ -116,9 +115,6 @@ impl Rig {
             Need::Detect => !domain.detects.is_empty(),
             Need::OtherIfaces => {
                 self.resource.kind != DeviceKind::Loopback && !iface(Capabilities::STAGING)
-            }
-            Need::OtherProcesses => {
-                self.offers(Need::OtherIfaces) && super::playing().reaches_other_processes
             }
         }
     }

@@ -18,7 +18,7 @@ crate::cases! {
     one_flush_ends_more_transfers_than_fit: Transfers;
     a_fence_orders_transfers: Transfers;
     read_only_memory_can_be_put: Transfers;
-    transfers_need_no_help_from_the_owner: Transfers, OtherProcesses;
+    transfers_need_no_help_from_the_owner: Transfers, OtherIfaces;
     dropping_an_endpoint_ends_its_gets: Transfers;
     a_bad_transfer_changes_nothing: Transfers;
     atomics_do_what_the_cpu_would: Transfers, Atomics;

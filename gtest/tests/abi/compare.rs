@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use gtest::{Result, Stop, Tree, ensure, peers, work_dir};
 
-use super::headers::{self, Headers, Item};
-use super::{probe, tools};
+use crate::headers::{self, Headers, Item};
+use crate::{probe, tools};
 
 /// These say which implementation a header is from.
 const IDENTITY: &[&str] = &["UCT_SCM_VERSION", "UCT_SCM_BRANCH"];

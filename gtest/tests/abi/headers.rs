@@ -6,7 +6,7 @@ use std::path::Path;
 use gtest::{Result, Stop, Tree, ensure};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use super::tools;
+use crate::tools;
 
 const REQUIRED_HEADERS: [&str; 3] = ["ucp/api/ucp.h", "uct/api/uct.h", "ucm/api/ucm.h"];
 /// Older levels lack this one.

@@ -1,13 +1,12 @@
 //! The libraries, as linkers, loaders and build systems find them.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use gtest::{Job, Result, Tree, ensure, peers, work_dir};
+use gtest::{Job, Result, Tree, ensure, fresh_dir, peers, work_dir};
 
-use super::headers::{Headers, Item};
-use super::tools;
+use crate::headers::{Headers, Item};
+use crate::tools;
 
 const CORE: &str = "librucx.so.0";
 
@@ -111,12 +110,8 @@ struct Moved {
 
 impl Moved {
     fn new(name: &str) -> Result<Self> {
-        let name = format!("abi/moved/{name}");
-        fs::remove_dir_all(work_dir(&name)?)?;
-        let dir = work_dir(&name)?;
-        let prefix = dir.join("tree");
-        Job::new("cp").arg("-a").arg(Tree::under_test()?.prefix()).arg(&prefix).run()?;
-        Ok(Self { tree: Tree::at(&prefix)?, dir })
+        let dir = fresh_dir(&format!("abi/moved/{name}"))?;
+        Ok(Self { tree: Tree::under_test()?.copy_to(&dir.join("tree"))?, dir })
     }
 
     fn link_client(&self, against: &Tree, with_rpath: bool) -> Result<PathBuf> {

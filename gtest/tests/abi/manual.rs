@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use gtest::{Job, Result, Stop, Tree, ensure, source_path, work_dir};
+use gtest::{Job, Result, Tree, ensure, source_path, work_dir};
 
-use super::compare::files_below;
-use super::{headers, tools};
+use crate::compare::files_below;
+use crate::{headers, tools};
 
 /// A function that works refuses null as a bad parameter. Only one that does not is unsupported.
 pub fn lists_the_unsupported_functions() -> Result {
-    let tree = Tree::under_test()?;
-    if !tree.is_rucx() {
-        return Err(Stop::Skipped("the manual is about rucx".into()));
-    }
+    let tree = Tree::rucx_under_test()?;
     let mut functions = functions_with_a_status(&tree)?;
     // Zero is an API level, and not one that is supported.
     functions.remove("ucp_init_version");

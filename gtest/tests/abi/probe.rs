@@ -7,8 +7,8 @@ use std::path::Path;
 
 use gtest::{Result, Tree};
 
-use super::headers::{self, Item};
-use super::tools;
+use crate::headers::{self, Item};
+use crate::tools;
 
 /// One thing to compare.
 pub struct Question {

@@ -1,6 +1,7 @@
 //! Unmodified clients on the tree under test.
 
 mod benchmarks;
+mod cgo;
 mod evidence;
 mod mpi;
 mod mpi4py;
@@ -35,6 +36,7 @@ fn main() {
         shmem::trials(),
         rdma::trials(),
         nixl::trials(),
+        cgo::trials(),
         mpi4py::trials(),
         mpich_suite::trials(),
         unmapping::trials(),

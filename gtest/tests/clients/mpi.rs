@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::available_parallelism;
 
+use gtest::mpi::{MPICH_ON_UCX, OPEN_MPI_ON_UCX};
 use gtest::{CProgram, Job, Output, Result, Tree, ensure, peers};
 
 use crate::evidence::{self, Route, Settings};
@@ -48,24 +49,17 @@ impl Mpi {
         matches!(self, Self::OpenMpi4 | Self::OpenMpi5)
     }
 
-    fn settings(self) -> &'static [(&'static str, &'static str)] {
+    /// Windows go through UCX too, and ranks that wait give their core to the others.
+    fn settings(self) -> Vec<(&'static str, &'static str)> {
         if self.is_open_mpi() {
-            &[
-                ("OMPI_MCA_pml", "ucx"),
-                ("OMPI_MCA_osc", "ucx"),
-                ("OMPI_MCA_btl", "self"),
-                // By default Open MPI takes UCX only where it finds an RDMA device or a GPU.
-                ("OMPI_MCA_opal_common_ucx_tls", "any"),
-                ("OMPI_MCA_opal_common_ucx_devices", "any"),
-                ("OMPI_MCA_mpi_yield_when_idle", "1"),
-            ]
+            let more = [("OMPI_MCA_osc", "ucx"), ("OMPI_MCA_mpi_yield_when_idle", "1")];
+            [OPEN_MPI_ON_UCX, &more].concat()
         } else {
-            &[
-                ("MPIR_CVAR_CH4_NETMOD", "ucx"),
-                ("MPIR_CVAR_NOLOCAL", "1"),
+            let more = [
                 ("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1"),
                 ("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "64"),
-            ]
+            ];
+            [MPICH_ON_UCX, &more].concat()
         }
     }
 }
@@ -96,7 +90,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(mpi: Mpi, ranks: u32, route: Route) -> Self {
-        let defaults = mpi.settings().iter().map(|&(name, value)| (name, value.into()));
+        let defaults = mpi.settings().into_iter().map(|(name, value)| (name, value.into()));
         let settings = defaults.chain(route.setting()).collect();
         Self {
             mpi,

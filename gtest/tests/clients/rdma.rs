@@ -47,10 +47,8 @@ pub fn trials() -> Vec<Trial> {
     trials
 }
 
-/// A shell script that finds the tools of `tree` by name.
 fn script(tree: &Tree, commands: &str) -> Job {
-    let commands = format!("PATH=$0/bin:$PATH; {FUNCTIONS}{commands}");
-    Job::new("bash").args(["-o", "pipefail", "-c", &commands]).arg(tree.prefix()).in_guest()
+    Job::script(tree.prefix(), &[FUNCTIONS, commands].concat()).in_guest()
 }
 
 /// The lines of `ucx_info -d` about RDMA: in full those that name something, and of the rest the label.

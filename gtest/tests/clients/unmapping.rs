@@ -1,6 +1,6 @@
 //! Each way of unmapping, in processes whose other inhabitants make hooks hard.
 
-use gtest::{CProgram, Job, Result, Stop, Tree, Trial, log, peers, test};
+use gtest::{CProgram, Job, Result, Tree, Trial, log, peers, test};
 
 use crate::evidence::Route;
 use crate::mpi::{Launch, Mpi};
@@ -62,15 +62,12 @@ fn sanitized(tree: &Tree) -> Result<Job> {
 /// `reports` says whether Open MPI passes on what its own patches see, as external events.
 fn under_open_mpi(tree: &Tree, mpi: Mpi, reports: &str) -> Result<Job> {
     let program = mpi.build("mpicc", program(tree).flags(["-DWITH_MPI"]))?;
-    let launch = Launch::new(mpi, 1, Route::BOTH[0]);
+    let launch = Launch::new(mpi, 1, Route::SharedMemory);
     launch.set("OMPI_MCA_opal_common_ucx_opal_mem_hooks", reports).job(tree, &program)
 }
 
 fn run(job: impl Fn(&Tree) -> Result<Job>, steps: &str) -> Result {
-    let tree = Tree::under_test()?;
-    if !tree.is_rucx() {
-        return Err(Stop::Skipped("only rucx promises this".into()));
-    }
+    let tree = Tree::rucx_under_test()?;
     let output =
         job(&tree)?.arg(shared_library("unmapping_data.c")?).args(steps.split(' ')).run()?;
     log::ensure_clean(&output)

@@ -1,11 +1,11 @@
 //! The suite over doubles, and the cases that need the mlx5 model's help or are about DC.
 #![allow(unsafe_code)] // Asks the allocator for its totals.
 
+use gtest::Trial;
 use gtest::conformance::node::{Letter, deliver, fill, until};
 use gtest::conformance::rig::Rig;
 use gtest::conformance::{Case, Suite, real_device, skip};
 use gtest::doubles::{Double, Model};
-use gtest::{Job, Trial, test};
 use ucs::Status;
 use uct::{Ep, Sent};
 
@@ -28,16 +28,10 @@ const SETUPS: &[Setup] = &[
 
 pub fn trials(suite: &Suite) -> Vec<Trial> {
     let on = |&(resource, double, variable, is_quick): &Setup| {
-        let adapt = |job: Job| {
-            Double::under(
-                &[double],
-                variable.into_iter().fold(job, |job, (name, value)| job.env(name, value)),
-            )
-        };
-        let trials = match adapt(Job::new("true")) {
-            Ok(_) => suite.trials_on(resource, |job| adapt(job).expect("it has been built")),
-            Err(stop) => vec![test(resource, || Err(stop))],
-        };
+        let trials = suite.trials_on(resource, move |job| {
+            let job = variable.into_iter().fold(job, |job, (name, value)| job.env(name, value));
+            Double::under(&[double], job)
+        });
         let kind =
             variable.map_or("double".into(), |(name, value)| format!("double, {name}={value}"));
         trials.into_iter().map(move |trial| trial.with_kind(&kind).with_ignored_flag(!is_quick))

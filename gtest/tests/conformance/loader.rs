@@ -3,10 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use gtest::{Result, Trial, ensure, files_in, test, work_dir};
+use gtest::{Result, Tree, Trial, ensure, files_in, fresh_dir, test, work_dir};
 use uct::Registry;
-
-use crate::plugin_folder;
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -31,10 +29,9 @@ fn a_missing_folder_is_reported() -> Result {
 }
 
 fn bad_files_are_passed_over() -> Result {
-    let plugins = files_in(&plugin_folder()?, "so");
+    let plugins = files_in(&Tree::rucx_under_test()?.plugin_dir(), "so");
     ensure!(!plugins.is_empty(), "the tree has no plugin");
-    fs::remove_dir_all(work_dir("loader/bad")?)?;
-    let (good, folder) = (&plugins[0], work_dir("loader/bad")?);
+    let (good, folder) = (&plugins[0], fresh_dir("loader/bad")?);
     fs::copy(good, folder.join(good.file_name().unwrap_or_default()))?;
     fs::copy(good, folder.join("libuct_renamed.so"))?;
     fs::write(folder.join("libuct_text.so"), "not a library")?;

@@ -1,13 +1,14 @@
 //! The conformance suite on `self` and on the installed plugins, also over doubles of their devices.
 
 mod doubles;
+mod example;
 mod loader;
 mod network;
 mod rdma;
 mod tcp;
 
 use gtest::cases;
-use gtest::conformance::{Suite, messages, node, plugin_folder, rig, skip};
+use gtest::conformance::{Suite, messages, node, rig, skip};
 
 static SUITE: Suite = Suite {
     prepare_host: network::add_devices,
@@ -30,7 +31,7 @@ const SHORT: &[&str] = &[
 
 fn main() {
     SUITE.play_any_role();
-    let on_host = [loader::trials(), SUITE.trials(), doubles::trials(&SUITE)];
+    let on_host = [loader::trials(), SUITE.trials(), doubles::trials(&SUITE), example::trials()];
     let in_guest =
         ["rc_verbs/rxe0:1", "ud_verbs/rxe0:1"].map(|one| SUITE.trials_in_guest(one, SHORT));
     gtest::run(on_host.into_iter().chain(in_guest).flatten().collect())

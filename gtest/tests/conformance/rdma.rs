@@ -16,7 +16,7 @@ use crate::rig::Rig;
 crate::cases! {
     the_smallest_queues_and_packets_lose_nothing: Messages;
     a_peer_that_computes_is_never_given_up: Messages;
-    a_stopped_peer_goes_on_and_an_idle_killed_one_is_noticed: Messages, OtherProcesses;
+    a_stopped_peer_goes_on_and_an_idle_killed_one_is_noticed: Messages, OtherIfaces;
     a_closed_peer_is_reported_after_its_last_messages: Messages;
     a_stranger_gets_nothing: Messages;
     an_unused_iface_is_not_polled_until_it_is_needed: Messages;

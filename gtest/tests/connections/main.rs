@@ -6,11 +6,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gtest::{CProgram, Job, Result, Stop, Tree, Trial};
-use gtest::{ensure, files_in, log, long_test, peers, source_path, test};
+use gtest::{CProgram, Job, Result, Tree, Trial};
+use gtest::{ensure, long_test, peers, source_path, test};
 
 const PROGRAMS: [&str; 4] = ["paths", "stripes", "failover", "faults"];
-const SKIPPED: i32 = 77;
 
 /// Runs the server `$0` on another host, and a client that reaches it through network `$1`.
 const TWO_NETWORKS: &str = r#"
@@ -53,22 +52,16 @@ fn traffic_takes_the_network_of_the_connection(network: u8) -> Result {
 
 fn build(program: &str, tree: &Tree) -> Result<PathBuf> {
     let source = |name: &str| source_path(format!("tests/connections/{name}.c"));
-    let support = source_path("c/support");
     CProgram::new(source(program))
         .sources([source("hosts"), source("traffic")])
-        .sources(files_in(&support, "c"))
-        .flags(["-I".into(), support])
+        .with_support()
         .against(tree)?
         .build()
 }
 
 fn run_case(job: &Job) -> Result {
     peers::program("nft", "nftables")?;
-    let output = job.output()?;
-    if output.code == Some(SKIPPED) {
-        return Err(Stop::Skipped(output.text.lines().last().unwrap_or_default().into()));
-    }
-    log::ensure_clean(&output.success()?)
+    job.output()?.verdict()
 }
 
 fn cases_of(program: &str) -> Result<Vec<Trial>> {

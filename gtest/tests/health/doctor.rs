@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gtest::doubles::Double;
 use gtest::{CProgram, Job, Output, Result, Stop, Tree, Trial};
-use gtest::{ensure, gpu, long_test, peers, source_path, test, work_dir};
+use gtest::{ensure, fresh_dir, gpu, long_test, peers, source_path, test};
 use serde_json::Value;
 
 const DOCTOR: &str = "ucx_info --doctor --json 2>/dev/null";
@@ -27,13 +27,8 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-/// A script that finds the tools of the tree at `prefix` by name.
-fn job(prefix: &Path, commands: &str) -> Job {
-    Job::new("bash").args(["-c", &format!("PATH=$0/bin:$PATH; {commands}")]).arg(prefix)
-}
-
 fn script(prefix: &Path, commands: &str) -> Result<Output> {
-    job(prefix, commands).output()
+    Job::script(prefix, commands).output()
 }
 
 struct Report {
@@ -139,9 +134,7 @@ fn no_proc() -> Result {
 
 /// A copy of `ucx_info`, with only these plugins.
 fn tree_with(name: &str, plugins: &[&str]) -> Result<PathBuf> {
-    let (tree, folder) = (Tree::under_test()?, format!("doctor/{name}"));
-    fs::remove_dir_all(work_dir(&folder)?)?;
-    let copy = work_dir(&folder)?;
+    let (tree, copy) = (Tree::under_test()?, fresh_dir(&format!("doctor/{name}"))?);
     fs::create_dir_all(copy.join("bin"))?;
     fs::create_dir_all(copy.join("lib/ucx"))?;
     fs::write(copy.join("lib/librucx.so.0"), "")?;
@@ -200,7 +193,7 @@ fn a_gpu_double() -> Result {
 }
 
 fn a_model_of_an_adapter() -> Result {
-    let job = job(Tree::under_test()?.prefix(), DOCTOR);
+    let job = Job::script(Tree::under_test()?.prefix(), DOCTOR);
     let report = Report::parse(Double::under(&[Double::Mlx5], job)?.output()?)?;
     report.works(&["rc_verbs", "ud_verbs", "rc_mlx5", "dc_mlx5", "ud_mlx5"])
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gtest::{CProgram, Job, Result, Tree, Trial};
-use gtest::{files_in, log, long_test, peers, source_path, test};
+use gtest::{log, long_test, peers, test};
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -13,14 +13,10 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn soak(case: &str, time_limit: Duration) -> Result {
-    let (tree, support) = (Tree::under_test()?, source_path("c/support"));
+    let tree = Tree::under_test()?;
     peers::program("nft", "nftables")?;
-    let mut sources = files_in(&source_path("tests/health/soak"), "c");
-    let program = CProgram::new(sources.remove(0))
-        .sources(sources.into_iter().chain(files_in(&support, "c")))
-        .flags(["-I".into(), support])
-        .against(&tree)?
-        .build()?;
+    let program =
+        CProgram::of_folder("tests/health/soak").with_support().against(&tree)?.build()?;
     // The killed ranks must leave nothing behind.
     let script = r#""$0" "$1" && ! ls -A /dev/shm | grep . && ! ipcs -m | grep ^0x"#;
     let job = Job::new("sh").args(["-c", script]).arg(program).arg(case);

@@ -1,18 +1,15 @@
 //! The installed headers and libraries, against UCX's and as build systems use them.
 
-#[path = "abi"]
-mod abi {
-    pub mod compare;
-    pub mod headers;
-    pub mod linking;
-    pub mod manual;
-    pub mod probe;
-    pub mod tools;
-}
+mod compare;
+mod headers;
+mod linking;
+mod manual;
+mod probe;
+mod tools;
 
-use abi::compare::{self, Level};
-use abi::{linking, manual};
 use gtest::test;
+
+use crate::compare::Level;
 
 fn main() {
     let mut trials = vec![
