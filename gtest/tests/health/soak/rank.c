@@ -78,6 +78,8 @@ static void connect_to(struct peer *peer, rank_id id)
         CHECK_OK(ucp_ep_rkey_unpack(peer->ep, card->regions[kind].key, &peer->keys[kind]));
         peer->windows[kind] = card->regions[kind].address + SEAT_OF(me) * sizeof(struct window);
     }
+    /* So the gauges count a connection to each peer, even to one that starts during a pause. */
+    traffic_greet(peer);
 }
 
 /* The failure itself must end every operation, so nothing is closed before that. */

@@ -91,6 +91,7 @@ bool went_well(ucs_status_t status, rank_id other, const char *what);
 /* ---- traffic.c ---- */
 
 void traffic_open(void);
+void traffic_greet(struct peer *peer);
 void traffic_start(struct peer *peer, uint64_t *random);
 /* Ends or continues the operations that have completed, and posts receives. */
 void traffic_advance(uint64_t *random);

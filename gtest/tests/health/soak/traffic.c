@@ -129,6 +129,11 @@ static void send_message(struct peer *peer, enum kind kind)
                         : ucp_am_send_nbx(peer->ep, 1, &header, sizeof(header), data, size, PLAIN);
 }
 
+void traffic_greet(struct peer *peer)
+{
+    send_message(peer, TAGGED);
+}
+
 static void access_window(struct operation *operation, enum step step)
 {
     struct peer *peer = &peers[SLOT_OF(operation->other)];
