@@ -9,14 +9,20 @@ use uct::{Registry, Resource};
 
 use crate::{Features, Result};
 
-static REGISTRY: OnceLock<Registry> = OnceLock::new();
+static LEAN_REGISTRY: OnceLock<Registry> = OnceLock::new();
 
 /// The transports of this process, which are loaded on first use.
 ///
 /// A program in the `bin` folder of an installed rucx gets the plugins of that tree's `lib/ucx`.
 /// The transports that Cargo features have linked in supply the rest.
 pub fn registry() -> &'static Registry {
-    REGISTRY.get_or_init(|| {
+    static REGISTRY: OnceLock<Registry> = OnceLock::new();
+    REGISTRY.get_or_init(|| lean_registry().full())
+}
+
+/// For contexts, which load the postponed plugins when they need them.
+fn lean_registry() -> &'static Registry {
+    LEAN_REGISTRY.get_or_init(|| {
         let mut registry = built_in();
         if let Some(folder) = installed_plugins().filter(|folder| folder.is_dir()) {
             registry.load_folder(&folder);
@@ -37,7 +43,7 @@ pub fn registry() -> &'static Registry {
 /// rucx, so that it gets just what C programs get. It must come before the registry's first use.
 pub fn keep_to_installed_transports() {
     if let Some(folder) = installed_plugins() {
-        REGISTRY.get_or_init(|| {
+        LEAN_REGISTRY.get_or_init(|| {
             let mut registry = built_in();
             registry.load_installation(&folder);
             registry
@@ -48,7 +54,7 @@ pub fn keep_to_installed_transports() {
 fn built_in() -> Registry {
     // A plugin reads the log level as it is loaded. Building a context reports a bad one.
     _ = ucs::logging::init();
-    let mut registry = Registry::default();
+    let mut registry = Registry::lean();
     registry.add(&uct_self::PLUGIN);
     registry
 }
@@ -154,12 +160,16 @@ impl ContextBuilder {
         let Self { features, config, named, name } = self;
         ucs::logging::init()?;
         ucs::profile::calls::init()?;
-        let declared = declared_settings();
-        if let Some(name) = named.iter().find(|name| !ucs::config::is_known(name, &declared)) {
+        let declared = ucp::declared_settings(lean_registry());
+        let is_known = |name: &str| {
+            ucs::config::is_known(name, &declared)
+                || ucs::config::is_known(name, &declared_settings())
+        };
+        if let Some(name) = named.iter().find(|name| !is_known(name)) {
             return Err(ucs::error!(NO_ELEM, "there is no setting {name:?}")
                 .with_remedy("`ucx_info -f` lists them"));
         }
         let params = ucp::ContextParams { features, name, ..Default::default() };
-        ucp::Context::new(registry(), &config, params).map(Context)
+        ucp::Context::new(lean_registry(), &config, params).map(Context)
     }
 }

@@ -24,7 +24,8 @@ pub use attr::{
 };
 pub use events::{Events, Handler};
 pub use host::{
-    Component, Domain, Ep, Iface, Region, Registry, TransportName, Unloaded, plugin_folder,
+    Component, Domain, Ep, Iface, Postponed, Region, Registry, TransportName, Unloaded,
+    plugin_folder,
 };
 pub use loan::Loan;
 pub use pending::Pending;

@@ -13,7 +13,7 @@ use ucs::config::Config;
 use super::types::*;
 use super::version::{UCP_API_MAJOR, UCP_API_MINOR};
 use crate::base::{UCS_THREAD_MODE_MULTI, ucs_status_t};
-use crate::registry::registry;
+use crate::registry::lean_registry;
 use crate::support::handle::{self, Handle};
 use crate::support::stream::Stream;
 use crate::support::{args, boundary, masked};
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn ucp_init_version(
                 if config.is_null() { &Config::from_env(None) } else { handle::get(config)? };
             (params, config.clone(), args::out(context_p, "context_p")?)
         };
-        out.write(handle::give(Context::new(registry(), &config, params)?));
+        out.write(handle::give(Context::new(lean_registry(), &config, params)?));
         Ok(())
     })
 }

@@ -41,11 +41,14 @@ pub fn filters_share_out_the_core() -> Result {
 
 pub fn core_needs_only_libc() -> Result {
     // Before 2.34, glibc came in several parts.
-    const ALLOWED: [&str; 7] =
-        ["libc.", "ld-linux", "libgcc_s.", "libdl.", "libm.", "libpthread.", "librt."];
-    let needs = tools::needs(&Tree::under_test()?.lib_dir().join(CORE))?;
+    const ALLOWED: [&str; 6] =
+        ["libc.", "ld-linux", "libgcc_s.", "libdl.", "libpthread.", "librt."];
     let is_allowed = |name: &String| ALLOWED.iter().any(|start| name.starts_with(start));
-    ensure!(!needs.is_empty() && needs.iter().all(is_allowed), "{CORE} needs {needs:?}");
+    // Every process loads these, and so pays for whatever they need.
+    for file in [CORE, "ucx/libuct_shm.so", "ucx/libuct_cma.so", "ucx/libuct_tcp.so"] {
+        let needs = tools::needs(&Tree::under_test()?.lib_dir().join(file))?;
+        ensure!(!needs.is_empty() && needs.iter().all(is_allowed), "{file} needs {needs:?}");
+    }
     Ok(())
 }
 

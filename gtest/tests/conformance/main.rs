@@ -4,6 +4,7 @@ mod doubles;
 mod example;
 mod loader;
 mod network;
+mod postponing;
 mod rdma;
 mod tcp;
 
@@ -31,7 +32,13 @@ const SHORT: &[&str] = &[
 
 fn main() {
     SUITE.play_any_role();
-    let on_host = [loader::trials(), SUITE.trials(), doubles::trials(&SUITE), example::trials()];
+    let on_host = [
+        loader::trials(),
+        postponing::trials(),
+        SUITE.trials(),
+        doubles::trials(&SUITE),
+        example::trials(),
+    ];
     let in_guest =
         ["rc_verbs/rxe0:1", "ud_verbs/rxe0:1"].map(|one| SUITE.trials_in_guest(one, SHORT));
     gtest::run(on_host.into_iter().chain(in_guest).flatten().collect())

@@ -1,5 +1,6 @@
 //! What a program's workers share: settings, open memory domains and registered memory.
 
+mod postponed;
 mod resources;
 mod settings;
 mod unavailable;
@@ -12,7 +13,7 @@ pub use settings::{Settings, check_settings, declared_settings, device_setting, 
 use ucm::MemoryTypeCache;
 use ucs::config::Config;
 use ucs::{MemoryType, MemoryTypes, Result, Speeds, bail};
-use uct::{Domain, Name, Registry, Resource};
+use uct::{Domain, Name, Postponed, Registry, Resource};
 pub(crate) use unavailable::Unavailable;
 
 use crate::RequestLayout;
@@ -55,6 +56,7 @@ pub struct Context {
     resources: Vec<(usize, Resource)>,
     /// What the settings allow and the process lacks.
     pub(crate) unavailable: Vec<Unavailable>,
+    postponed: Vec<Postponed>,
     /// The transports that are only for pairing the endpoints of others.
     pub(crate) auxiliary: Vec<Name>,
     pub(crate) expected_endpoints: usize,
@@ -73,6 +75,7 @@ impl Context {
         }
         ucs::config::warn_of_file_faults();
         let settings = Settings::read(config)?;
+        let registry = &postponed::load_wanted(registry, config, &settings);
         config.warn_unknown(&declared_settings(registry));
         let resources::Opened { domains, resources, unavailable } =
             resources::open(registry, config, &settings)?;
@@ -102,6 +105,7 @@ impl Context {
             domains,
             resources,
             unavailable,
+            postponed: registry.postponed().cloned().collect(),
         }))
     }
 

@@ -15,7 +15,7 @@ const UCX_TRANSPORTS: &str = "self sm shm mm posix sysv cma knem xpmem tcp ib rc
     ze_ipc gaudi gaudi_gdr rdmacm sockcm";
 
 /// `\name` turns aliases off, and `name:aux` asks for a transport only for connection set-up.
-fn bare(listed: &str) -> &str {
+pub(super) fn bare(listed: &str) -> &str {
     listed.trim_start_matches('\\').split(':').next().unwrap_or_default()
 }
 
@@ -55,6 +55,7 @@ fn join<'a>(names: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn transport_choices(registry: &Registry) -> String {
+    let registry = registry.full();
     let names = join(registry.transports().map(|transport| transport.name));
     let aliases = join(registry.transports().flat_map(TransportName::aliases).map(bare));
     format!("choose from {names}, or the aliases {aliases}")
@@ -68,7 +69,8 @@ fn refuse_unknown_names(registry: &Registry, wanted: &AllowList) -> Result<()> {
     let Some(unknown) = wanted.names().iter().find(|listed| !is_known(listed)) else {
         return Ok(());
     };
-    let failures = String::from_iter(registry.failures().iter().map(|one| format!("; {one}")));
+    let failures =
+        String::from_iter(registry.full().failures().iter().map(|one| format!("; {one}")));
     Err(error!(NO_DEVICE, "UCX_TLS names '{unknown}', which is not a transport{failures}")
         .with_remedy(transport_choices(registry)))
 }
@@ -132,6 +134,16 @@ pub(super) fn open(registry: &Registry, config: &Config, settings: &Settings) ->
     opened.unavailable.iter().for_each(|one| log::debug!("going on without {}", one.error));
     opened.drop_unused_domains();
     Ok(opened)
+}
+
+/// Why the transports of `registry` that are `wanted` cannot be used.
+pub(super) fn unavailable(
+    registry: &Registry,
+    config: &Config,
+    wanted: &AllowList,
+) -> Vec<Unavailable> {
+    // Only a malformed setting fails this, and plugins that were given any are not postponed.
+    Opened::of_components(registry, config, wanted).unwrap_or_default().unavailable
 }
 
 impl Opened {

@@ -263,10 +263,11 @@ impl Worker {
     }
 
     /// Why this worker lacks transports that could have reached `peer`.
-    pub(crate) fn missing_ways_to(&self, peer: &Address) -> impl Iterator<Item = String> {
+    pub(crate) fn missing_ways_to(&self, peer: &Address) -> Vec<String> {
         let peer_has = |name: &str| peer.entries().any(|entry| entry.name == name);
-        let all = self.context.unavailable.iter().chain(&self.unopened);
-        all.filter(move |one| one.explains(peer_has)).map(|one| one.error.to_string())
+        let postponed = self.context.ask_postponed(peer_has);
+        let all = self.context.unavailable.iter().chain(&postponed).chain(&self.unopened);
+        all.filter(|one| one.explains(peer_has)).map(|one| one.error.to_string()).collect()
     }
 
     #[inline]

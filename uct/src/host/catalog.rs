@@ -1,27 +1,52 @@
-//! What is known of rucx's plugins without loading them, to explain one that is not there.
+//! What is known of rucx's plugins without loading them.
+
+use super::signs;
 
 pub(super) struct Known {
     pub(super) plugin: &'static str,
     /// What `UCX_TLS` may call its transports.
     pub(super) names: &'static str,
-    /// It needs no hardware or library, so every installation has it.
-    pub(super) is_basic: bool,
+    /// Says no only if the plugin would find no device. A plugin without it needs no hardware or
+    /// library, so every installation has that one.
+    pub(super) has_driver: Option<fn() -> bool>,
+}
+
+impl Known {
+    pub(super) fn find(plugin: &str) -> Option<&'static Self> {
+        PLUGINS.iter().find(|known| known.plugin == plugin)
+    }
 }
 
 pub(super) const PLUGINS: &[Known] = &[
-    Known { plugin: "shm", names: "posix sysv sm shm mm", is_basic: true },
-    Known { plugin: "cma", names: "cma sm shm", is_basic: true },
-    Known { plugin: "tcp", names: "tcp", is_basic: true },
-    Known { plugin: "xpmem", names: "xpmem sm shm mm", is_basic: false },
-    Known { plugin: "knem", names: "knem sm shm", is_basic: false },
+    Known { plugin: "shm", names: "posix sysv sm shm mm", has_driver: None },
+    Known { plugin: "cma", names: "cma sm shm", has_driver: None },
+    Known { plugin: "tcp", names: "tcp", has_driver: None },
+    Known {
+        plugin: "xpmem",
+        names: "xpmem sm shm mm",
+        has_driver: Some(|| signs::of_library("libxpmem.so.0")),
+    },
+    Known {
+        plugin: "knem",
+        names: "knem sm shm",
+        has_driver: Some(|| signs::may_exist("/dev/knem")),
+    },
     Known {
         plugin: "ib",
         names: "ib rc rc_v rc_x rc_verbs rc_mlx5 ud ud_v ud_x ud_verbs ud_mlx5 dc dc_x dc_mlx5",
-        is_basic: false,
+        has_driver: Some(signs::of_rdma),
     },
-    Known { plugin: "rdmacm", names: "rdmacm", is_basic: false },
-    Known { plugin: "cuda", names: "cuda cuda_copy cuda_ipc", is_basic: false },
-    Known { plugin: "gdr_copy", names: "cuda gdr_copy", is_basic: false },
+    Known { plugin: "rdmacm", names: "rdmacm", has_driver: Some(signs::of_rdma) },
+    Known {
+        plugin: "cuda",
+        names: "cuda cuda_copy cuda_ipc",
+        has_driver: Some(|| signs::of_library("libcuda.so.1")),
+    },
+    Known {
+        plugin: "gdr_copy",
+        names: "cuda gdr_copy",
+        has_driver: Some(|| signs::of_library("libgdrapi.so.2")),
+    },
 ];
 
 /// How to get the shared library with this file name.

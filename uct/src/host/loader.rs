@@ -4,7 +4,7 @@
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 use ucs::{Error, Result, bail, error};
 
 use super::{SERVICES, catalog};
@@ -18,6 +18,24 @@ pub fn plugin_folder() -> Option<PathBuf> {
 /// `NAME`, if `path` ends in `libuct_NAME.so`.
 pub(super) fn plugin_name(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_prefix("libuct_")?.strip_suffix(".so")
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Presence {
+    Absent,
+    Installed,
+    Loaded,
+}
+
+/// Has the loader search for a library, and stop short of loading it.
+pub(super) fn presence(soname: &str) -> Presence {
+    // SAFETY: with this flag no code of the library runs.
+    match unsafe { Library::open(Some(soname), RTLD_LAZY | libc::RTLD_NOLOAD) } {
+        Ok(_) => Presence::Loaded,
+        Err(libloading::Error::DlOpen { .. }) => Presence::Absent,
+        // It has no complaint if it found a file that it could have gone on with.
+        Err(_) => Presence::Installed,
+    }
 }
 
 /// In every language, the loader's complaint starts with the file at fault: a path if it found the

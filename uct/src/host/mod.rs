@@ -8,11 +8,12 @@ mod iface;
 mod loader;
 mod registry;
 mod services;
+mod signs;
 
 pub use component::{Component, TransportName};
 pub use domain::{Domain, Region};
 pub use ep::Ep;
 pub use iface::Iface;
 pub use loader::plugin_folder;
-pub use registry::{Registry, Unloaded};
+pub use registry::{Postponed, Registry, Unloaded};
 pub(crate) use services::SERVICES;

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use ucs::{Error, Status};
 
+use super::catalog::Known;
 use super::{Component, TransportName, catalog, loader};
 use crate::abi::Plugin;
 
@@ -10,6 +11,36 @@ use crate::abi::Plugin;
 pub struct Registry {
     components: Vec<Component>,
     unloaded: Vec<Unloaded>,
+    /// In the order of their components.
+    plugins: Vec<Slot>,
+    is_lean: bool,
+}
+
+#[derive(Clone)]
+enum Slot {
+    Added(&'static Plugin),
+    Postponed(Postponed),
+}
+
+/// A plugin of rucx's own that was not loaded, since this host shows no sign of its driver.
+#[derive(Clone)]
+pub struct Postponed {
+    known: &'static Known,
+    path: PathBuf,
+}
+
+impl Postponed {
+    /// What `UCX_TLS` may call its transports.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.known.names.split(' ')
+    }
+
+    /// Loads it, into a registry of its own.
+    pub fn alone(&self) -> Registry {
+        let mut registry = Registry::default();
+        registry.load(&self.path, self.known.plugin);
+        registry
+    }
 }
 
 /// A plugin that is not in use.
@@ -24,14 +55,19 @@ pub struct Unloaded {
 impl Unloaded {
     /// What `UCX_TLS` may call its transports. Nothing, for a plugin that is not rucx's own.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        let known = catalog::PLUGINS.iter().filter(|known| known.plugin == self.plugin);
-        known.flat_map(|known| known.names.split(' '))
+        Known::find(&self.plugin).into_iter().flat_map(|known| known.names.split(' '))
     }
 }
 
 impl Registry {
+    /// An empty registry that will postpone the plugins which could find no device.
+    pub fn lean() -> Self {
+        Self { is_lean: true, ..Self::default() }
+    }
+
     /// Adds a plugin that is linked in. Of two components with one name, the first stays.
     pub fn add(&mut self, plugin: &'static Plugin) {
+        self.plugins.push(Slot::Added(plugin));
         for component in Component::all_of(plugin) {
             if self.components.iter().all(|known| known.name() != component.name()) {
                 self.components.push(component);
@@ -53,11 +89,47 @@ impl Registry {
         paths.sort();
         for path in &paths {
             let Some(name) = loader::plugin_name(path) else { continue };
-            match loader::load(path, name) {
-                Ok(plugin) => self.add(plugin),
-                Err(error) => self.pass_over(name, error),
+            let lacks_driver = |known: &&Known| known.has_driver.is_some_and(|has| !has());
+            match Known::find(name).filter(|known| self.is_lean && lacks_driver(known)) {
+                Some(known) => {
+                    self.plugins.push(Slot::Postponed(Postponed { known, path: path.clone() }))
+                }
+                None => self.load(path, name),
             }
         }
+    }
+
+    fn load(&mut self, path: &Path, name: &str) {
+        match loader::load(path, name) {
+            Ok(plugin) => self.add(plugin),
+            Err(error) => self.pass_over(name, error),
+        }
+    }
+
+    /// A copy, as if the plugins that `is_wanted` had never been postponed.
+    pub fn with_postponed(&self, is_wanted: impl Fn(&Postponed) -> bool) -> Self {
+        let mut copy =
+            Self { unloaded: self.unloaded.clone(), is_lean: self.is_lean, ..Self::default() };
+        for slot in &self.plugins {
+            match slot {
+                Slot::Added(plugin) => copy.add(plugin),
+                Slot::Postponed(one) if is_wanted(one) => copy.load(&one.path, one.known.plugin),
+                Slot::Postponed(_) => copy.plugins.push(slot.clone()),
+            }
+        }
+        copy
+    }
+
+    /// A copy in which nothing is postponed.
+    pub fn full(&self) -> Self {
+        self.with_postponed(|_| true)
+    }
+
+    pub fn postponed(&self) -> impl Iterator<Item = &Postponed> {
+        self.plugins.iter().filter_map(|slot| match slot {
+            Slot::Added(_) => None,
+            Slot::Postponed(plugin) => Some(plugin),
+        })
     }
 
     /// As [`Self::load_folder`], and notes each of rucx's own plugins that the folder lacks.
@@ -69,9 +141,9 @@ impl Registry {
         for known in catalog::PLUGINS {
             let file = folder.join(format!("libuct_{}.so", known.plugin));
             if file.symlink_metadata().is_err() {
-                let (status, remedy) = match known.is_basic {
-                    true => (Status::NO_ELEM, "install rucx again"),
-                    false => (Status::NO_DEVICE, "install a build of rucx that has this plugin"),
+                let (status, remedy) = match known.has_driver {
+                    None => (Status::NO_ELEM, "install rucx again"),
+                    Some(_) => (Status::NO_DEVICE, "install a build of rucx that has this plugin"),
                 };
                 let error = Error::new(status, format!("{} is missing", file.display()));
                 self.pass_over(known.plugin, error.with_remedy(remedy));

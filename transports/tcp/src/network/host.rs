@@ -69,8 +69,8 @@ impl Device {
 
     /// On the scale of [`Spot::speed`].
     pub(crate) fn speed(&self) -> u8 {
-        let megabits = f64::from(self.megabits.map_or(MODEST_MEGABITS, NonZeroU32::get));
-        if self.is_tunnel { 0 } else { (4.0 * megabits.log2()).round() as u8 }
+        let megabits = self.megabits.map_or(MODEST_MEGABITS, NonZeroU32::get);
+        if self.is_tunnel { 0 } else { quarter_doublings(megabits) }
     }
 
     /// Our address that could talk to `ip`.
@@ -270,4 +270,22 @@ fn socket_of(address: Option<SockaddrStorage>) -> Option<SocketAddr> {
 fn ethernet_address(entry: &InterfaceAddress) -> Option<[u8; 6]> {
     let link = entry.address.as_ref()?.as_link_addr()?;
     link.addr().filter(|address| link.halen() == address.len() && *address != [0; 6])
+}
+
+/// Four times the binary logarithm, rounded. `f64::log2` would load libm into every process.
+fn quarter_doublings(number: u32) -> u8 {
+    const EXPONENT_BIAS: u64 = 1023;
+    let exponent = f64::from(number).powi(8).to_bits() >> (f64::MANTISSA_DIGITS - 1);
+    (exponent - EXPONENT_BIAS).div_ceil(2) as u8
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quarter_doublings_agree_with_the_logarithm() {
+        for number in (1..=100_000).chain([400_000, 800_000, u32::MAX]) {
+            let expected = (4.0 * f64::from(number).log2()).round() as u8;
+            assert_eq!(super::quarter_doublings(number), expected, "{number}");
+        }
+    }
 }
