@@ -1,5 +1,8 @@
-//! Copies that stay inline when they are short: a call to `memcpy` costs more than a small message.
+//! The copy routine for each size. Short ones stay inline: a call costs more than a small message.
 #![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod vector;
 
 /// The longest copy that makes no call.
 pub const INLINE: usize = 64;
@@ -8,8 +11,40 @@ pub const INLINE: usize = 64;
 #[inline(always)]
 pub fn bytes(into: &mut [u8], from: &[u8]) {
     assert!(into.len() == from.len());
+    if from.len() > INLINE {
+        return long(into, from);
+    }
     // SAFETY: both slices have this length.
     unsafe { overlapping(from.as_ptr(), into.as_mut_ptr(), from.len()) }
+}
+
+#[inline(never)]
+fn long(into: &mut [u8], from: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if vector::beats_library(from.len()) {
+        // SAFETY: it beats the library only on a CPU that has it.
+        return unsafe { vector::copy::<false>(into, from) };
+    }
+    into.copy_from_slice(from);
+}
+
+/// Whether [`streaming`] differs from [`bytes`] on this CPU.
+pub fn can_stream() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// As [`bytes`], but writes to memory, without fetching the lines from whichever cache has them.
+pub fn streaming(into: &mut [u8], from: &[u8]) {
+    assert!(into.len() == from.len());
+    #[cfg(target_arch = "x86_64")]
+    if can_stream() {
+        // SAFETY: that says that the CPU has AVX2.
+        return unsafe { vector::copy::<true>(into, from) };
+    }
+    into.copy_from_slice(from);
 }
 
 /// Like [`std::ptr::copy`]. A word of 1, 2, 4 or 8 bytes is written by one store, since a peer
@@ -59,6 +94,22 @@ unsafe fn both_ends<T>(from: *const u8, into: *mut u8, length: usize) {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn long_copies_write_their_range_and_no_more_at_every_alignment() {
+        let from = Vec::from_iter((0..5000u32).map(|n| (n % 251) as u8 + 1));
+        for copy in [super::bytes, super::streaming] {
+            for (length, start) in [0, 1, 63, 65, 200, 2048, 4097]
+                .into_iter()
+                .flat_map(|length| (0..64).map(move |start| (length, start)))
+            {
+                let (mut ours, mut expected) = ([0; 5000], [0; 5000]);
+                copy(&mut ours[start..][..length], &from[3..][..length]);
+                expected[start..][..length].copy_from_slice(&from[3..][..length]);
+                assert!(ours == expected, "{length} bytes to {start}");
+            }
+        }
+    }
+
     #[test]
     fn every_short_length_copies_like_the_library_at_every_overlap() {
         for length in 0..=80 {

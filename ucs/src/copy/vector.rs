@@ -1,0 +1,55 @@
+//! Long copies by AVX2.
+
+use std::arch::asm;
+use std::arch::x86_64::{
+    __cpuid, __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_store_si256, _mm256_stream_si256,
+};
+use std::sync::OnceLock;
+
+const LINE: usize = 64;
+/// Up to here the C library copies by vectors itself.
+const STRING_COPY_FROM: usize = 2 << 10;
+/// Past this, a string copy gains more by not reading its destination.
+const LONGEST: usize = 64 << 10;
+
+/// AMD's `rep movsb`, which glibc 2.36 takes, is slow on lines that another core holds.
+#[inline]
+pub(super) fn beats_library(length: usize) -> bool {
+    static IS_AMD: OnceLock<bool> = OnceLock::new();
+    let is_amd =
+        || __cpuid(0).ebx == u32::from_le_bytes(*b"Auth") && is_x86_feature_detected!("avx2");
+    (STRING_COPY_FROM..=LONGEST).contains(&length) && *IS_AMD.get_or_init(is_amd)
+}
+
+/// With `STREAM` the whole lines go to memory, and are there before any later store is seen.
+///
+/// # Safety
+/// The CPU has AVX2.
+#[target_feature(enable = "avx2")]
+pub(super) unsafe fn copy<const STREAM: bool>(into: &mut [u8], from: &[u8]) {
+    let ragged = (into.as_ptr().addr().wrapping_neg() % LINE).min(into.len());
+    let ((head, into), (from_head, from)) = (into.split_at_mut(ragged), from.split_at(ragged));
+    let (lines, tail) = into.as_chunks_mut::<LINE>();
+    let (from_lines, from_tail) = from.as_chunks::<LINE>();
+    super::bytes(head, from_head);
+    for (into, from) in lines.iter_mut().zip(from_lines) {
+        let (into, from) = (into.as_mut_ptr().cast::<__m256i>(), from.as_ptr().cast::<__m256i>());
+        // SAFETY: each is two vectors long, and `into` starts a line.
+        unsafe {
+            let (low, high) = (_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1)));
+            if STREAM {
+                _mm256_stream_si256(into, low);
+                _mm256_stream_si256(into.add(1), high);
+            } else {
+                _mm256_store_si256(into, low);
+                _mm256_store_si256(into.add(1), high);
+                // Or the compiler would make the loop a call to the C library.
+                asm!("", options(nostack, preserves_flags));
+            }
+        }
+    }
+    super::bytes(tail, from_tail);
+    if STREAM {
+        _mm_sfence();
+    }
+}
