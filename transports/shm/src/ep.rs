@@ -96,6 +96,7 @@ impl Ep {
         link
     }
 
+    #[cold]
     #[inline(never)]
     fn send_short_slowly(&self, id: u8, header: u64, payload: &[u8]) -> Sent {
         self.send_packed(id, size_of::<u64>() + payload.len(), |room| {

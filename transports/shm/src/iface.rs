@@ -14,11 +14,13 @@ use crate::bell::Bell;
 use crate::dial::Dialer;
 use crate::ep::{Ep, Route};
 use crate::mailbox::Mailbox;
-use crate::queue::{INLINE, MAX_MESSAGE, Pace, Receiver, Rest};
+use crate::queue::{Inbox, MAX_MESSAGE, Pace, Receiver, Rest, Turn};
 use crate::segment::{Backing, Reference};
 
 /// How long a [`Rest::Brief`] lasts.
 const BRIEF_REST: Duration = Duration::from_millis(100);
+/// A longer payload is worth a packer that chooses how to copy it.
+const MAX_SHORT: usize = (8 << 10) - 1;
 
 /// What an iface shares with its endpoints.
 pub(crate) struct Home {
@@ -41,6 +43,40 @@ pub(crate) struct Iface<B: Backing> {
     speeds: ucs::Speeds,
 }
 
+struct Progress<'a, B: Backing> {
+    iface: &'a Iface<B>,
+    events: &'a Events<'a>,
+}
+
+impl<B: Backing> Clone for Progress<'_, B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Backing> Copy for Progress<'_, B> {}
+
+impl<B: Backing> Turn for Progress<'_, B> {
+    #[inline(always)]
+    fn inbox(&self) -> &Inbox {
+        &self.iface.mailbox.inbox
+    }
+
+    #[inline(always)]
+    fn pace(&self) -> &Pace {
+        &self.iface.home.pace
+    }
+
+    #[inline(always)]
+    fn deliver(&self, id: u8, payload: &[u8]) {
+        self.events.message(id, payload);
+    }
+
+    fn ring(&self, bell: u64) {
+        self.iface.home.bell.ring(bell);
+    }
+}
+
 impl<B: Backing> Iface<B> {
     pub(crate) fn new(backing: B, host: Identity, params: &uct::IfaceParams) -> Result<Self> {
         let bell = Arc::new(Bell::new(params.wakeup)?);
@@ -60,10 +96,7 @@ impl<B: Backing> Iface<B> {
 
     #[inline(always)]
     fn receive(&self, events: &Events<'_>) -> u32 {
-        let deliver = move |id, payload: &[u8]| events.message(id, payload);
-        self.receiver.poll(&self.mailbox.inbox, &self.home.pace, deliver, move |sender| {
-            self.home.bell.ring(sender)
-        })
+        self.receiver.poll(Progress { iface: self, events })
     }
 
     #[cold]
@@ -93,7 +126,7 @@ impl<B: Backing> uct::transport::Iface for Iface<B> {
         let ucs::Speeds { line, cycle, shared, .. } = self.speeds;
         let cost = Cost { latency: line, overhead: 25.0 * cycle, bandwidth: shared };
         IfaceAttr {
-            max_short: INLINE - size_of::<u64>(),
+            max_short: MAX_SHORT,
             max_packed: MAX_MESSAGE,
             ..IfaceAttr::new(Capabilities::MESSAGES, cost)
         }

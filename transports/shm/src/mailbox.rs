@@ -4,7 +4,6 @@
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -12,25 +11,30 @@ use ucs::system::{Origin, PerProcess};
 use ucs::{IntMap, Result, bail, error};
 
 use crate::bell::Bell;
-use crate::presence::{Presence, in_background};
-use crate::queue::{Inbox, SEATS, SeatNumber};
+use crate::presence::in_background;
+use crate::queue::{Inbox, Nameplate, SEATS, SeatNumber};
 use crate::segment::{Backing, Reference, Segment};
 
 #[repr(C)]
 pub(crate) struct Layout {
-    /// Random, and in the address too: finding it proves that this is the right segment.
-    token: AtomicU64,
-    /// Zero until the iface has a peer, so that an unused one is not polled.
-    pub(crate) attention: AtomicU32,
-    may_sleep: AtomicU32,
+    /// Brings the first seats, the nameplate and the first slots into one page.
+    _shift: [u8; 1 << 10],
     pub(crate) inbox: Inbox,
-    pub(crate) presence: Presence,
+}
+
+impl Deref for Layout {
+    type Target = Nameplate;
+
+    #[inline]
+    fn deref(&self) -> &Nameplate {
+        &self.inbox.nameplate
+    }
 }
 
 pub(crate) const LENGTH: usize = size_of::<Layout>();
 
 // The bound that the docs give.
-const _: () = assert!(LENGTH <= 4704 << 10);
+const _: () = assert!(LENGTH <= 9400 << 10);
 
 impl Layout {
     #[inline]

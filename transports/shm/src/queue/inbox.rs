@@ -1,11 +1,14 @@
 //! Everything that a receiver shares with its senders.
 
+use std::ops::Deref;
+use std::sync::atomic;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::ring::{Label, Reservation, Ring};
 use super::scaled;
 use super::seats::{SeatNumber, Seats};
 use super::sync::{Apart, AtomicU32, AtomicU64, fence};
+use crate::presence::Presence;
 
 /// How many senders can have a ring to themselves. The rest share one.
 pub(super) const PRIVATE_RINGS: usize = scaled(16, 1);
@@ -15,30 +18,51 @@ const WAITERS: usize = scaled(30, 1);
 #[repr(C)]
 #[cfg_attr(all(test, loom), derive(Default))]
 pub(crate) struct Inbox {
+    /// First, and taken from the back, so that a peer that only says hello touches few pages.
+    pub(crate) seats: Seats,
+    pub(crate) nameplate: Nameplate,
     /// A bit for each parked ring that has been written.
     pub(super) doorbell: Apart<AtomicU32>,
     /// While the receiver waits for a system call to wake it, the number of its nap. Else zero.
     pub(super) asleep: Apart<AtomicU32>,
     pub(super) owners: Apart<Owners>,
     pub(super) waiters: Apart<Waiters>,
-    pub(super) flags: [Apart<RingFlags>; PRIVATE_RINGS],
     pub(super) shared: Ring,
-    pub(super) private: [Ring; PRIVATE_RINGS],
-    pub(crate) seats: Seats,
+    pub(super) private: [PrivateRing; PRIVATE_RINGS],
+}
+
+/// What a peer reads of the inbox's owner.
+#[repr(C)]
+#[cfg_attr(all(test, loom), derive(Default))]
+pub(crate) struct Nameplate {
+    /// Random, and in the address too: finding it proves that this is the right segment.
+    pub(crate) token: atomic::AtomicU64,
+    /// Zero until the iface has a peer, so that an unused one is not polled.
+    pub(crate) attention: atomic::AtomicU32,
+    pub(crate) may_sleep: atomic::AtomicU32,
+    pub(crate) presence: Presence,
+}
+
+#[repr(C)]
+#[cfg_attr(all(test, loom), derive(Default))]
+pub(super) struct PrivateRing {
+    pub(super) flags: Apart<RingFlags>,
+    ring: Ring,
+}
+
+impl Deref for PrivateRing {
+    type Target = Ring;
+
+    #[inline(always)]
+    fn deref(&self) -> &Ring {
+        &self.ring
+    }
 }
 
 impl Inbox {
-    /// With no barrier this can miss a ring being parked, which the receiver's sweep makes good.
-    #[inline(always)]
-    pub(super) fn ring_if_parked(&self, index: usize) {
-        if self.flags[index].parked.load(Relaxed) != 0 {
-            self.doorbell.fetch_or(1 << index, Release);
-        }
-    }
-
     /// Whether a private ring's sender has written its last message, by choice or not.
     pub(super) fn is_abandoned(&self, index: usize) -> bool {
-        self.flags[index].retired.load(Acquire) != 0
+        self.private[index].flags.retired.load(Acquire) != 0
             || self.owners.of(index).is_some_and(|seat| self.seats.has_died(seat))
     }
 }
@@ -87,8 +111,8 @@ impl Owners {
         self.0[ring].load(Relaxed).checked_sub(1).map(SeatNumber)
     }
 
-    pub(super) fn has_free_ring(&self) -> bool {
-        (0..PRIVATE_RINGS).any(|ring| self.of(ring).is_none())
+    pub(super) fn free_rings(&self) -> usize {
+        (0..PRIVATE_RINGS).filter(|ring| self.of(*ring).is_none()).count()
     }
 
     pub(super) fn claim(&self, seat: SeatNumber) -> Option<usize> {

@@ -13,10 +13,10 @@ mod seats;
 mod sender;
 mod sync;
 
-pub(crate) use inbox::Inbox;
+pub(crate) use inbox::{Inbox, Nameplate};
 pub(crate) use pace::Pace;
-pub(crate) use receiver::{Receiver, Rest};
-pub(crate) use ring::{INLINE, MAX_MESSAGE};
+pub(crate) use receiver::{Receiver, Rest, Turn};
+pub(crate) use ring::MAX_MESSAGE;
 pub(crate) use seats::{SEATS, SeatNumber};
 pub(crate) use sender::Sender;
 

@@ -6,7 +6,8 @@ use std::cell::RefCell;
 use loom::sync::{Arc, Notify, mpsc};
 use loom::thread;
 
-use super::{INLINE, Inbox, MAX_MESSAGE, Pace, Receiver, Rest, SeatNumber, Sender};
+use super::ring::INLINE;
+use super::{Inbox, MAX_MESSAGE, Pace, Receiver, Rest, SeatNumber, Sender, Turn};
 
 fn explore(preemptions: usize, model: impl Fn(Arc<Inbox>) + Send + Sync + 'static) {
     let mut explorer = loom::model::Builder::new();
@@ -49,16 +50,39 @@ fn wakes(sender: &Sender, inbox: &Inbox) -> bool {
 #[derive(Default)]
 struct Listener {
     receiver: Receiver,
+    pace: Pace,
     heard: RefCell<Vec<(u8, usize)>>,
+}
+
+#[derive(Clone, Copy)]
+struct Listening<'a> {
+    listener: &'a Listener,
+    inbox: &'a Inbox,
+    ring_bell: &'a dyn Fn(u64),
+}
+
+impl Turn for Listening<'_> {
+    fn inbox(&self) -> &Inbox {
+        self.inbox
+    }
+
+    fn pace(&self) -> &Pace {
+        &self.listener.pace
+    }
+
+    fn deliver(&self, id: u8, payload: &[u8]) {
+        assert!(payload.iter().all(|byte| *byte == id));
+        self.listener.heard.borrow_mut().push((id, payload.len()));
+    }
+
+    fn ring(&self, bell: u64) {
+        (self.ring_bell)(bell);
+    }
 }
 
 impl Listener {
     fn poll(&self, inbox: &Inbox, ring_bell: impl Fn(u64)) -> u32 {
-        let deliver = |id, payload: &[u8]| {
-            assert!(payload.iter().all(|byte| *byte == id));
-            self.heard.borrow_mut().push((id, payload.len()));
-        };
-        self.receiver.poll(inbox, &Default::default(), deliver, ring_bell)
+        self.receiver.poll(Listening { listener: self, inbox, ring_bell: &ring_bell })
     }
 
     fn hear(&self, inbox: &Inbox, count: usize) -> Vec<(u8, usize)> {

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use super::inbox::{Inbox, PRIVATE_RINGS};
 use super::pace::Pace;
 use super::recovery::Recovery;
-use super::ring::{Label, Reader, Ring};
+use super::ring::{Label, ONE_LINE, Reader, Ring};
 use super::scaled;
 use super::sync::fence;
 
@@ -19,7 +19,9 @@ const TURNS_PER_SWEEP: u32 = scaled(1024, 1) as u32;
 /// Polling this few rings costs less than a doorbell.
 const NEVER_PARKED: u32 = scaled(2, 0) as u32;
 /// The most messages taken from one ring in a turn, so that no sender starves another.
-const BURST: u32 = scaled(8, 2) as u32;
+const BURST: u32 = scaled(16, 2) as u32;
+/// How many slots ahead it asks for them. Further on, it would take them from their writer.
+const READ_AHEAD: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Receiver {
@@ -48,16 +50,32 @@ pub(crate) enum Rest {
     UntilRung,
 }
 
+/// What a turn works on, and where its results go. It is passed in registers.
+pub(crate) trait Turn: Copy {
+    fn inbox(&self) -> &Inbox;
+    fn pace(&self) -> &Pace;
+    fn deliver(&self, id: u8, payload: &[u8]);
+    /// Wakes a sender that waits for room.
+    fn ring(&self, bell: u64);
+}
+
+#[inline(always)]
+fn pay_what_is_owed(turn: impl Turn, reader: &Reader, ring: &Ring) {
+    #[inline(never)]
+    fn return_space(turn: impl Turn, reader: &Reader, ring: &Ring) {
+        reader.return_space(ring);
+        turn.inbox().waiters.wake_all(&|bell| turn.ring(bell));
+    }
+    if reader.owes_a_batch() {
+        return_space(turn, reader, ring);
+    }
+}
+
 impl Receiver {
     /// Takes a turn, and returns how many slots it emptied. Not to be called from `deliver`.
     #[inline(always)]
-    pub(crate) fn poll(
-        &self,
-        inbox: &Inbox,
-        pace: &Pace,
-        deliver: impl Fn(u8, &[u8]),
-        ring_bell: impl Fn(u64),
-    ) -> u32 {
+    pub(crate) fn poll(&self, turn: impl Turn) -> u32 {
+        let (inbox, pace) = (turn.inbox(), turn.pace());
         pace.polled();
         // An idle turn calls nothing, and so saves no registers.
         self.turns.set(self.turns.get() + 1);
@@ -78,26 +96,30 @@ impl Receiver {
             && self.busy_turn.replace(self.turns.get()).wrapping_add(1) != self.turns.get()
             && !self.has_rarer_work(inbox)
         {
-            pace.expect_answer();
-            return self.take_one(
-                inbox,
-                rest.trailing_zeros() as usize % PRIVATE_RINGS,
-                deliver,
-                ring_bell,
-            );
+            return self.take_one(turn, rest.trailing_zeros() as usize % PRIVATE_RINGS);
         }
-        self.work(inbox, rest, deliver, ring_bell)
+        self.work(turn, rest)
     }
 
     #[inline(never)]
-    fn take_one(
-        &self,
-        inbox: &Inbox,
-        index: usize,
-        deliver: impl Fn(u8, &[u8]),
-        ring_bell: impl Fn(u64),
-    ) -> u32 {
-        self.take(inbox, &self.private[index], &inbox.private[index], &deliver, &ring_bell).into()
+    fn take_one(&self, turn: impl Turn, index: usize) -> u32 {
+        let (reader, ring) = (&self.private[index], &*turn.inbox().private[index]);
+        let mut length = 0;
+        let is_small = reader.pop_small(ring, |id, payload| {
+            length = payload.len();
+            turn.deliver(id, payload);
+            // No sooner, or the peer would take the line back before the answer is written.
+            if length <= ONE_LINE {
+                turn.pace().expect_answer();
+            }
+        });
+        if !is_small {
+            length = self.take_any(turn, reader, ring);
+        }
+        // The next is likely to be as long.
+        turn.pace().await_lines(reader.awaited(ring, length));
+        pay_what_is_owed(turn, reader, ring);
+        1
     }
 
     #[inline(always)]
@@ -108,71 +130,48 @@ impl Receiver {
     }
 
     #[inline(never)]
-    fn work(
-        &self,
-        inbox: &Inbox,
-        rings: u32,
-        deliver: impl Fn(u8, &[u8]),
-        ring_bell: impl Fn(u64),
-    ) -> u32 {
-        let mut count = 0;
-        for index in bits(rings) {
-            count += self.drain(
-                inbox,
-                &self.private[index],
-                &inbox.private[index],
-                &deliver,
-                &ring_bell,
-            );
-        }
-        if self.has_rarer_work(inbox) {
-            count += self.do_rarer_work(inbox, &deliver, &ring_bell);
-        }
-        count
+    fn work(&self, turn: impl Turn, rings: u32) -> u32 {
+        let drain =
+            |index: usize| self.drain(turn, &self.private[index], &turn.inbox().private[index]);
+        let count = bits(rings).map(drain).sum();
+        if self.has_rarer_work(turn.inbox()) { count + self.do_rarer_work(turn) } else { count }
     }
 
     #[inline(always)]
-    fn drain(
-        &self,
-        inbox: &Inbox,
-        reader: &Reader,
-        ring: &Ring,
-        deliver: &impl Fn(u8, &[u8]),
-        ring_bell: &impl Fn(u64),
-    ) -> u32 {
+    fn drain(&self, turn: impl Turn, reader: &Reader, ring: &Ring) -> u32 {
+        (1..READ_AHEAD).for_each(|slot| reader.read_ahead(ring, slot, 0));
+        let deliver = |id, payload: &[u8]| {
+            reader.read_ahead(ring, READ_AHEAD - 1, payload.len());
+            turn.deliver(id, payload);
+        };
         let mut count = 0;
-        while count < BURST && self.take(inbox, reader, ring, deliver, ring_bell) {
+        while count < BURST {
+            if !reader.pop_small(ring, deliver) {
+                if !reader.has_message(ring) {
+                    break;
+                }
+                reader.read_ahead(ring, READ_AHEAD, 0);
+                self.take_any(turn, reader, ring);
+            }
             count += 1;
         }
-        if count == BURST {
-            reader.read_ahead(ring, 2 * BURST);
-        }
+        pay_what_is_owed(turn, reader, ring);
         count
     }
 
-    #[inline(always)]
-    fn take(
-        &self,
-        inbox: &Inbox,
-        reader: &Reader,
-        ring: &Ring,
-        deliver: &impl Fn(u8, &[u8]),
-        ring_bell: &impl Fn(u64),
-    ) -> bool {
-        let taken = reader.pop(ring, |label, payload| match label {
-            Label::Message(id) => deliver(id, payload),
-            Label::Marker => self.join(payload),
-        });
-        if taken && reader.owes_a_batch() {
-            Self::return_space(inbox, reader, ring, ring_bell);
-        }
-        taken
-    }
-
+    /// Returns the message's length.
     #[inline(never)]
-    fn return_space(inbox: &Inbox, reader: &Reader, ring: &Ring, ring_bell: &impl Fn(u64)) {
-        reader.return_space(ring);
-        inbox.waiters.wake_all(ring_bell);
+    fn take_any(&self, turn: impl Turn, reader: &Reader, ring: &Ring) -> usize {
+        let mut length = 0;
+        reader.pop(ring, |label, payload| {
+            length = payload.len();
+            match label {
+                Label::Message(id) => turn.deliver(id, payload),
+                Label::Marker => self.join(payload),
+            }
+        });
+        pay_what_is_owed(turn, reader, ring);
+        length
     }
 
     #[cold]
@@ -187,13 +186,12 @@ impl Receiver {
     }
 
     #[inline(never)]
-    fn do_rarer_work(
-        &self,
-        inbox: &Inbox,
-        deliver: &impl Fn(u8, &[u8]),
-        ring_bell: &impl Fn(u64),
-    ) -> u32 {
-        let mut count = self.drain(inbox, &self.shared, &inbox.shared, deliver, ring_bell);
+    fn do_rarer_work(&self, turn: impl Turn) -> u32 {
+        let inbox = turn.inbox();
+        let mut count = 0;
+        if self.shared.has_message(&inbox.shared) {
+            count += self.drain(turn, &self.shared, &inbox.shared);
+        }
         if self.turns.get() >= TURNS_PER_SWEEP {
             self.turns.set(0);
             bits(self.joined.get()).for_each(|index| self.sweep(inbox, index));
@@ -202,13 +200,7 @@ impl Receiver {
         if inbox.doorbell.load(Relaxed) != 0 {
             for index in bits(inbox.doorbell.swap(0, Acquire) & self.joined.get()) {
                 self.unpark(inbox, index);
-                count += self.drain(
-                    inbox,
-                    &self.private[index],
-                    &inbox.private[index],
-                    deliver,
-                    ring_bell,
-                );
+                count += self.drain(turn, &self.private[index], &inbox.private[index]);
             }
         }
         count
@@ -221,7 +213,7 @@ impl Receiver {
 
     fn sweep(&self, inbox: &Inbox, index: usize) {
         let (reader, ring, flags) =
-            (&self.private[index], &inbox.private[index], &inbox.flags[index]);
+            (&self.private[index], &inbox.private[index], &inbox.private[index].flags);
         let others = !(1 << index);
         let retired = inbox.is_abandoned(index);
         let moved = self.positions_at_sweep[index].replace(reader.position()) != reader.position();
@@ -246,8 +238,8 @@ impl Receiver {
     fn unpark(&self, inbox: &Inbox, index: usize) {
         self.polled.set(self.polled.get() | 1 << index);
         // A needless store would take the line from the sender, who reads it on each send.
-        if inbox.flags[index].parked.load(Relaxed) != 0 {
-            inbox.flags[index].parked.store(0, Relaxed);
+        if inbox.private[index].flags.parked.load(Relaxed) != 0 {
+            inbox.private[index].flags.parked.store(0, Relaxed);
         }
     }
 

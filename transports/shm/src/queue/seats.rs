@@ -25,9 +25,10 @@ struct Seat {
 #[repr(C)]
 #[cfg_attr(all(test, loom), derive(Default))]
 pub(crate) struct Seats {
-    /// None from this one on has ever been taken.
-    used: AtomicU32,
+    /// The highest number first.
     seats: [Seat; SEATS],
+    /// None from this number on has ever been taken.
+    used: AtomicU32,
 }
 
 impl Seats {
@@ -37,7 +38,7 @@ impl Seats {
             seat.taken.load(Relaxed) == 0
                 && seat.taken.compare_exchange(0, 1, Acquire, Relaxed).is_ok()
         };
-        let number = self.seats.iter().position(take)? as u32;
+        let number = self.seats.iter().rev().position(take)? as u32;
         self.used.fetch_max(number + 1, Relaxed);
         Some(SeatNumber(number))
     }
@@ -67,7 +68,7 @@ impl Seats {
     /// False proves that each reservation seen before has been filled, or never will be.
     pub(super) fn has_living_writer(&self) -> bool {
         let is_writing = |seat: &Seat| seat.writing.load(Acquire) != 0 && !seat.presence.has_died();
-        self.seats.iter().take(self.used() as usize).any(is_writing)
+        self.seats.iter().rev().take(self.used() as usize).any(is_writing)
     }
 
     pub(super) fn used(&self) -> u32 {
@@ -82,6 +83,6 @@ impl Seats {
     }
 
     fn at(&self, seat: SeatNumber) -> &Seat {
-        &self.seats[seat.0 as usize % SEATS]
+        &self.seats[SEATS - 1 - seat.0 as usize % SEATS]
     }
 }

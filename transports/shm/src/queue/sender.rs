@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use super::inbox::{Inbox, PRIVATE_RINGS};
+use super::inbox::{Inbox, PRIVATE_RINGS, PrivateRing};
 use super::pace::Pace;
 use super::ring::{Label, Writer};
 use super::scaled;
@@ -12,9 +12,18 @@ use super::sync::fence;
 
 /// Peers that only exchange a greeting should not use up the private rings.
 const MESSAGES_BEFORE_CLAIM: u32 = scaled(16, 1) as u32;
+const NO_RING: u8 = u8::MAX;
+
+/// A ring cannot be taken back from a sender that has gone quiet. So once half are gone, each
+/// further one takes twice as many messages, and the last go to the busiest peers.
+fn messages_before_claim(free_rings: usize) -> Option<u32> {
+    (free_rings > 0)
+        .then(|| MESSAGES_BEFORE_CLAIM << (PRIVATE_RINGS / 2).saturating_sub(free_rings))
+}
 
 pub(crate) struct Sender {
-    private: Cell<Option<u8>>,
+    /// The number of its private ring, or [`NO_RING`].
+    private: Cell<u8>,
     writer: Writer,
     shared_messages: Cell<u32>,
     seat: SeatNumber,
@@ -23,8 +32,8 @@ pub(crate) struct Sender {
 impl Sender {
     /// The seat must stay taken until the sender has retired.
     pub(crate) fn new(seat: SeatNumber) -> Self {
-        let (private, writer, shared_messages) = Default::default();
-        Self { private, writer, shared_messages, seat }
+        let (writer, shared_messages) = Default::default();
+        Self { private: Cell::new(NO_RING), writer, shared_messages, seat }
     }
 
     /// Returns false if there is no room. A send from inside `pack` is delivered after this one.
@@ -37,17 +46,16 @@ impl Sender {
         pace: &Pace,
         pack: impl FnOnce(&mut [u8]) -> usize,
     ) -> bool {
-        let Some(index) = self.private.get() else {
+        let Some(ring) = self.private_ring(inbox) else {
             return self.send_shared(inbox, id, capacity, pack);
         };
-        let index = usize::from(index) % PRIVATE_RINGS;
-        let Some(room) = self.writer.reserve_alone(&inbox.private[index], capacity) else {
-            return false;
-        };
+        let Some(room) = self.writer.reserve_alone(ring, capacity) else { return false };
         room.fill(Label::Message(id), pack);
-        pace.sent(self.writer.next_slot(&inbox.private[index]));
-        self.writer.write_ahead_bulk(&inbox.private[index], capacity);
-        inbox.ring_if_parked(index);
+        match pace.sent(self.writer.next_slot(ring)) {
+            0 => self.writer.write_ahead_bulk(ring, capacity),
+            earlier => self.writer.write_ahead(ring, capacity, earlier),
+        }
+        self.ring_if_parked(inbox, ring);
         true
     }
 
@@ -61,10 +69,9 @@ impl Sender {
         payload: &[u8],
         pace: &Pace,
     ) -> bool {
-        let Some(index) = self.private.get() else { return false };
-        let index = usize::from(index) % PRIVATE_RINGS;
+        let Some(ring) = self.private_ring(inbox) else { return false };
         let length = size_of::<u64>() + payload.len();
-        let Some(room) = self.writer.reserve_slot(&inbox.private[index], length) else {
+        let Some(room) = self.writer.reserve_slot(ring, length) else {
             return false;
         };
         room.fill(
@@ -72,13 +79,22 @@ impl Sender {
             #[inline(always)]
             |room| uct::transport::pack_short(room, header, payload),
         );
-        // For a lone message it would only take a line that the reader is about to poll.
-        let earlier = pace.sent(self.writer.next_slot(&inbox.private[index]));
-        if earlier > 0 {
-            self.writer.write_ahead(&inbox.private[index], earlier == 1);
-        }
-        inbox.ring_if_parked(index);
+        self.writer.write_ahead(ring, length, pace.sent(self.writer.next_slot(ring)));
+        self.ring_if_parked(inbox, ring);
         true
+    }
+
+    #[inline(always)]
+    fn private_ring<'a>(&self, inbox: &'a Inbox) -> Option<&'a PrivateRing> {
+        inbox.private.get(usize::from(self.private.get()))
+    }
+
+    /// With no barrier this can miss a ring being parked, which the receiver's sweep makes good.
+    #[inline(always)]
+    fn ring_if_parked(&self, inbox: &Inbox, ring: &PrivateRing) {
+        if ring.flags.parked.load(Relaxed) != 0 {
+            inbox.doorbell.fetch_or(1 << self.private.get(), Release);
+        }
     }
 
     #[inline(never)]
@@ -91,8 +107,10 @@ impl Sender {
     ) -> bool {
         let Some(room) = inbox.reserve_shared(self.seat, capacity) else { return false };
         room.fill(Label::Message(id), pack);
-        self.shared_messages.set(self.shared_messages.get().saturating_add(1));
-        if self.shared_messages.get() >= MESSAGES_BEFORE_CLAIM && self.private.get().is_none() {
+        self.shared_messages.set(self.shared_messages.get().wrapping_add(1));
+        if self.shared_messages.get().is_multiple_of(MESSAGES_BEFORE_CLAIM)
+            && self.private.get() == NO_RING
+        {
             self.claim_ring(inbox);
         }
         true
@@ -100,7 +118,9 @@ impl Sender {
 
     /// The receiver starts on the new ring when it reads our marker, so the order is kept.
     fn claim_ring(&self, inbox: &Inbox) {
-        if !inbox.owners.has_free_ring() {
+        if messages_before_claim(inbox.owners.free_rings())
+            .is_none_or(|needed| self.shared_messages.get() < needed)
+        {
             return;
         }
         let Some(room) = inbox.reserve_shared(self.seat, 1) else { return };
@@ -108,7 +128,7 @@ impl Sender {
         room.fill(Label::Marker, |body| {
             let Some(index) = index else { return 0 };
             self.writer.take_over(&inbox.private[index]);
-            self.private.set(Some(index as u8));
+            self.private.set(index as u8);
             body[0] = index as u8;
             1
         });
@@ -127,18 +147,28 @@ impl Sender {
     /// Asks for `bell` to be rung when room is made. False if the caller must not sleep on that.
     pub(crate) fn wait_for_room(&self, inbox: &Inbox, capacity: usize, bell: u64) -> bool {
         inbox.waiters.join(bell)
-            && !match self.private.get() {
-                Some(index) => {
-                    self.writer.has_room_alone(&inbox.private[usize::from(index)], capacity)
-                }
+            && !match self.private_ring(inbox) {
+                Some(ring) => self.writer.has_room_alone(ring, capacity),
                 None => inbox.shared.has_room_shared(capacity),
             }
     }
 
     /// Gives up the private ring. What is in it still arrives.
     pub(crate) fn retire(&self, inbox: &Inbox) {
-        if let Some(index) = self.private.take() {
-            inbox.flags[usize::from(index)].retired.store(1, Release);
+        if let Some(ring) = self.private_ring(inbox) {
+            self.private.set(NO_RING);
+            ring.flags.retired.store(1, Release);
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_rings_are_kept_for_busy_senders() {
+        let needed = [16, 8, 7, 1, 0].map(messages_before_claim);
+        assert_eq!(needed, [Some(16), Some(16), Some(32), Some(2048), None]);
     }
 }
