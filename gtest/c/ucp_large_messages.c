@@ -3,8 +3,30 @@
 
 #include <sys/syscall.h>
 
-/* One that is pushed, one that is split, and one with several claims for each side. */
+/* The last is split into several claims for each side. */
 static const size_t SIZES[] = {60 * KIB + 1, 300 * KIB + 5, 5 * MIB + 3};
+
+static void use_scheme(const char *scheme)
+{
+    setenv("UCX_RNDV_THRESH", "32k", true);
+    setenv("UCX_RNDV_SCHEME", scheme, true);
+}
+
+/* Left alone, a message is pushed or split by how far apart the two cores happen to be. */
+#define CASE_WITH_BOTH_SCHEMES(name) \
+    static void name(void);          \
+    CASE(name##_by_choice)           \
+    {                                \
+        use_scheme("auto");          \
+        name();                      \
+    }                                \
+    CASE(name##_when_split)          \
+    {                                \
+        only_with_direct_copies();   \
+        use_scheme("split");         \
+        name();                      \
+    }                                \
+    static void name(void)
 
 static void only_with_direct_copies(void)
 {
@@ -47,7 +69,7 @@ static void receive_alone(void)
     }
 }
 
-CASE(a_receive_finishes_while_its_sender_computes)
+CASE_WITH_BOTH_SCHEMES(a_receive_finishes_while_its_sender_computes)
 {
     only_with_direct_copies();
     forked_run(TAG, receive_alone, send_and_compute);
@@ -73,13 +95,13 @@ static void send_twice(void)
     send_all();
 }
 
-CASE(messages_arrive_after_the_receiver_is_forbidden_to_read)
+CASE_WITH_BOTH_SCHEMES(messages_arrive_after_the_receiver_is_forbidden_to_read)
 {
     only_with_direct_copies();
     forked_run(TAG, receive_and_lose_reading, send_twice);
 }
 
-CASE(messages_arrive_after_both_sides_are_forbidden_to_copy)
+CASE_WITH_BOTH_SCHEMES(messages_arrive_after_both_sides_are_forbidden_to_copy)
 {
     only_with_direct_copies();
     forked_run(TAG, receive_and_lose_reading, send_and_lose_writing);
@@ -131,7 +153,7 @@ static ucs_status_t receive_from_a_victim(void)
     return status;
 }
 
-CASE(a_sender_killed_in_mid_copy_fails_the_receive)
+CASE_WITH_BOTH_SCHEMES(a_sender_killed_in_mid_copy_fails_the_receive)
 {
     only_with_direct_copies();
     /* On a busy machine the kill may come after the last copy. */

@@ -9,6 +9,7 @@ use ucs::{Lent, Result, Status};
 use uct::{Pending, Sent};
 use zerocopy::IntoBytes;
 
+use crate::endpoint::Gate;
 use crate::inspect::Way;
 use crate::inspect::report::Waiting;
 use crate::protocol::{Fragments, Protocol, ROOM, Work};
@@ -84,18 +85,17 @@ impl Endpoint {
 
     #[inline(always)]
     fn stream_send_at_once(&self, bytes: &[u8]) -> Sent {
-        let Some(limit) = self.peer_limit().filter(|_| bytes.len() < self.gate().packed_below)
-        else {
-            return self.send_short(wire::Stream::ID, self.name(), bytes);
-        };
-        self.send_stream_within(limit, bytes.len(), &|| {
-            let sent =
-                self.transmit(wire::Stream::ID, self.name().as_bytes(), &[], bytes.len(), |room| {
-                    ucs::copy::bytes(room, bytes);
-                    room.len()
-                });
+        let Gate { short_below, packed_below } = self.gate();
+        let pack = || {
+            let sent = self.transmit_bytes(wire::Stream::ID, self.name().as_bytes(), bytes);
             self.counted(sent, Way::Buffered, bytes.len())
-        })
+        };
+        match self.peer_limit() {
+            _ if bytes.len() < short_below => self.send_short(wire::Stream::ID, self.name(), bytes),
+            _ if bytes.len() >= packed_below => Sent::Full,
+            None => pack(),
+            Some(limit) => self.send_stream_within(limit, bytes.len(), &pack),
+        }
     }
 
     /// Receives at least one `unit` of bytes, and only whole ones. A unit as large as the buffer
@@ -106,6 +106,7 @@ impl Endpoint {
             return Ok(Started::NOT_NOW);
         }
         self.stream.receives.make_room(1)?;
+        let must_wait = sink.length() > 0 && !self.has_unread_stream() && self.failure().is_none();
         self.worker().start(options, |request| {
             self.stream.receives.push(StreamReceive {
                 sink,
@@ -114,7 +115,9 @@ impl Endpoint {
                 status: Status::OK,
                 request,
             });
-            self.share().feed_receives(&mut &[][..]);
+            if !must_wait {
+                self.share().feed_receives(&mut &[][..]);
+            }
         })
     }
 

@@ -56,8 +56,8 @@ heads! {
     /// Bytes of a stream follow.
     4 => Stream { from: u64 }
     /// A message waits at the sender's `address`, in this type of `memory`. After the subject's
-    /// header comes the whole payload, or any number of [`Grant`]s.
-    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, memory: u32, has_payload: u32 }
+    /// header come any number of [`Grant`]s. `is_near` if the two cores may share a cache.
+    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, memory: u32, is_near: u32 }
     /// Asks for the first `length` bytes of an offer, as [`Data`], or if `mapped` as [`Staged`] too.
     6 => Accept { offer: u64, receive: u64, length: u64, mapped: u64 }
     /// Bytes for a receive follow: an offer's, a get's or an atomic's.
@@ -99,6 +99,8 @@ heads! {
     24 => PairProbe { to: u64 }
     /// The reason follows, as text.
     25 => PairRefusal { to: u64 }
+    /// An offer of a tagged message whose bytes follow, so that its [`Release`] is all the answer.
+    26 => Enclosed { from: u64, length: u64, tag: u64, offer: u64 }
     /// The sender would like to cancel its offer. If it has not matched, a [`Release`] says so.
     30 => Withdraw { from: u64, offer: u64 }
     /// Asks a worker with a limit on unexpected data for another window of one kind of it.
@@ -271,11 +273,12 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    /// What every transport takes as a short message.
     pub(crate) const MAX_LENGTH: usize = 56;
 
     #[inline]
     pub(crate) fn new<H: Head>(head: H) -> Self {
-        const { assert!(size_of::<H>() <= Self::MAX_LENGTH) };
+        const { assert!(size_of::<u64>() <= size_of::<H>() && size_of::<H>() <= Self::MAX_LENGTH) };
         Self { id: H::ID, length: 0, bytes: [0; Self::MAX_LENGTH] }.followed_by(head.as_bytes())
     }
 
@@ -288,6 +291,12 @@ impl Frame {
     #[inline]
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.length.into()]
+    }
+
+    #[inline]
+    pub(crate) fn as_short(&self) -> (u64, &[u8]) {
+        let (word, rest) = self.as_bytes().split_first_chunk().expect("a head has a word");
+        (u64::from_ne_bytes(*word), rest)
     }
 }
 

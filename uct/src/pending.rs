@@ -60,6 +60,17 @@ impl<T> Pending<T> {
         finished
     }
 
+    /// Runs work that has found the queue empty, as [`Self::dispatch`] would have.
+    #[inline(always)]
+    pub fn run_ahead(&self, run: impl FnOnce() -> Option<T>) {
+        debug_assert!(self.is_empty());
+        self.running.set(true);
+        if let Some(rest) = run() {
+            self.waiting.with(|waiting| waiting.push_front(rest));
+        }
+        self.running.set(false);
+    }
+
     /// Takes out an item that waits. It looks from both ends, where most such items are.
     pub fn take_one(&self, is_meant: impl Fn(&T) -> bool) -> Option<T> {
         self.waiting.with(|waiting| {

@@ -10,7 +10,7 @@ use ucs::{Result, Status, bail, error};
 use super::datatype::source;
 use super::loans::Loan;
 use super::operation::{
-    Call, answer_to, old_options, on_worker, plain_send, request_or_status, start,
+    Call, answer_to, old_options, on_worker, plain_call, request_or_status, start,
 };
 use super::types::*;
 use super::worker::extras;
@@ -37,9 +37,10 @@ pub unsafe extern "C" fn ucp_am_send_nbx(
     // SAFETY: the API's contract.
     unsafe {
         // The commonest call, kept apart as that of `ucp_tag_send_nbx` is.
-        if let Some((endpoint, call, bytes)) = plain_send(ep, buffer, count, param)
+        if let Some((endpoint, call, bytes)) = plain_call(ep, buffer, count, param)
             && let (0, 0, Ok(id)) = (header_length, call.flags(), u16::try_from(id))
-            && let Some(answer) = answer_to(endpoint.am_send_short(id, bytes), endpoint, call)
+            && let Some(answer) =
+                answer_to(endpoint.am_send_short(id, bytes.as_ref()), endpoint, call)
         {
             return answer;
         }
@@ -47,6 +48,7 @@ pub unsafe extern "C" fn ucp_am_send_nbx(
     }
 }
 
+#[cold]
 #[inline(never)]
 unsafe fn send(
     ep: ucp_ep_h,

@@ -1,13 +1,15 @@
 //! Atomics on 32 and 64 bits.
 
 use std::ffi::c_void;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use ucp::{Atomic, AtomicOp, Callback, Endpoint, Options, Sink, Source, Started, Width, Worker};
 use ucs::{Result, Status, bail, error};
 
 use super::datatype::element_size;
-use super::operation::{Call, block_on, old_options, request_or_status, start, start_implicit};
+use super::operation::{
+    Call, block_on, old_options, plain_call, request_or_status, start, start_implicit,
+};
 use super::types::*;
 use crate::base::{ucs_status_ptr_t, ucs_status_t};
 use crate::support::{args, boundary, handle};
@@ -40,12 +42,18 @@ unsafe fn read_word(worker: &Worker, word: *const c_void, width: Width, name: &s
         return word.located(worker, None)?.into_word();
     }
     // SAFETY: the API's contract.
-    Ok(unsafe {
+    Ok(unsafe { load(word, width) })
+}
+
+#[inline(always)]
+unsafe fn load(word: NonNull<c_void>, width: Width) -> u64 {
+    // SAFETY: the caller has such a word there, in host memory.
+    unsafe {
         match width {
             Width::Bits32 => word.cast::<u32>().read_unaligned().into(),
             Width::Bits64 => word.cast::<u64>().read_unaligned(),
         }
-    })
+    }
 }
 
 /// `ops` are in the order of the C enum.
@@ -96,6 +104,61 @@ impl Access {
 /// Changes one word of a peer's memory atomically. With a reply buffer, that gets the old value.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_atomic_op_nbx(
+    ep: ucp_ep_h,
+    opcode: ucp_atomic_op_t,
+    buffer: *const c_void,
+    count: usize,
+    remote_addr: u64,
+    rkey: ucp_rkey_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    unsafe {
+        match apply_mapped(ep, opcode, (buffer, count), (remote_addr, rkey), param) {
+            Some(()) => ptr::null_mut(),
+            None => apply(ep, opcode, buffer, count, remote_addr, rkey, param),
+        }
+    }
+}
+
+/// An atomic on mapped memory, kept apart as a short send is. `None` if it has to start in full.
+#[inline(always)]
+unsafe fn apply_mapped(
+    ep: ucp_ep_h,
+    opcode: ucp_atomic_op_t,
+    (buffer, count): (*const c_void, usize),
+    (address, rkey): (u64, ucp_rkey_h),
+    param: *const ucp_request_param_t,
+) -> Option<()> {
+    // SAFETY: the API's contract.
+    unsafe {
+        let (endpoint, call, value) =
+            plain_call(ep, buffer, count, param).filter(|_| count == 1)?;
+        let (op, width) = (*OPS.get(opcode.0 as usize)?, Width::from_bytes(value.len())?);
+        let result = call.0.reply_buffer().get().and_then(NonNull::new);
+        if result.is_some_and(|result| !endpoint.worker().knows_as_host(result.addr().get())) {
+            return None;
+        }
+        let value = load(value.cast(), width);
+        let (operand, expected) = match op {
+            AtomicOp::CompareSwap => (load(result?, width), value),
+            AtomicOp::Swap => result.map(|_| (value, 0))?,
+            _ => (value, 0),
+        };
+        let atomic = Atomic { op, width, operand, expected };
+        let old = endpoint.atomic_mapped(atomic, address, handle::if_given(rkey)?)?;
+        match (result, width) {
+            (Some(result), Width::Bits32) => result.cast().write_unaligned(old as u32),
+            (Some(result), Width::Bits64) => result.cast().write_unaligned(old),
+            (None, _) => {}
+        }
+        Some(())
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn apply(
     ep: ucp_ep_h,
     opcode: ucp_atomic_op_t,
     buffer: *const c_void,

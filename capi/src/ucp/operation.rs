@@ -64,27 +64,28 @@ pub(super) unsafe fn start(
     unsafe { on_endpoint(ep, |endpoint| work(endpoint).or_else(|error| quietly(endpoint, error))) }
 }
 
-/// The parts of a send that needs no lock and no request: plain bytes, from an unshared worker.
+/// The parts of an operation that may need no lock and no request: plain bytes, from an unshared worker.
 ///
 /// # Safety
 /// The API's contract.
 #[inline(always)]
-pub(super) unsafe fn plain_send<'a>(
+pub(super) unsafe fn plain_call<'a>(
     ep: ucp_ep_h,
     buffer: *const c_void,
     count: usize,
     param: *const ucp_request_param_t,
-) -> Option<(&'a Endpoint, Call<'a>, &'a [u8])> {
+) -> Option<(&'a Endpoint, Call<'a>, NonNull<[u8]>)> {
     // SAFETY: by the caller's promise.
     unsafe {
-        let (endpoint, call) = handle::if_given(ep).zip(Call::if_given(param))?;
-        let worker = Some(endpoint.worker()).filter(|worker| !worker.is_shared())?;
-        let bytes = call.plain(worker, buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)?;
-        Some((endpoint, call, bytes.as_ref()))
+        let (endpoint, call) = (handle::if_given(ep)?, Call::if_given(param)?);
+        let (worker, bytes) =
+            (endpoint.worker(), call.plain(buffer, count, UCP_OP_ATTR_FLAG_NO_IMM_CMPL)?);
+        (!worker.is_shared() && worker.knows_as_host(buffer.addr()))
+            .then_some((endpoint, call, bytes))
     }
 }
 
-/// What C hears of a [`plain_send`]. `None` if it has to be started in full.
+/// What C hears of a [`plain_call`]. `None` if it has to be started in full.
 #[inline(always)]
 pub(super) fn answer_to(
     sent: Sent,
@@ -263,28 +264,28 @@ impl Call<'_> {
         self.options(|callback| unsafe { callback.recv_stream }.map(Callback::Length))
     }
 
-    /// The buffer of a call that has none of the `unusual` flags, if it is only bytes in host
-    /// memory and has a size that needs no care. Nearly all are.
+    /// The buffer of a call that has none of the `unusual` flags, if it is only bytes and has a
+    /// size that needs no care. Nearly all are.
     #[inline(always)]
     pub(super) fn plain(
         self,
-        worker: &Worker,
         buffer: *const c_void,
         count: usize,
         unusual: u32,
     ) -> Option<NonNull<[u8]>> {
-        if self.0.has(unusual | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH)
-            || !worker.knows_as_host(buffer.addr())
-        {
+        if self.0.has(unusual | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH) {
             return None;
         }
-        let element = datatype::element_size(self.datatype())?;
-        if (element | count) >> 31 != 0 {
-            return None;
-        }
-        let start = NonNull::new(buffer.cast_mut().cast())
-            .or((count == 0).then_some(NonNull::dangling()))?;
-        Some(NonNull::slice_from_raw_parts(start, element * count))
+        let length = match self.0.datatype().get() {
+            None => count,
+            Some(datatype) => datatype::element_size(datatype)?.checked_mul(count)?,
+        };
+        let start = match NonNull::new(buffer.cast_mut().cast()) {
+            Some(start) if length <= isize::MAX as usize => start,
+            _ if length == 0 => NonNull::dangling(),
+            _ => return None,
+        };
+        Some(NonNull::slice_from_raw_parts(start, length))
     }
 
     #[inline(always)]

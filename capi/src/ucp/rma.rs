@@ -1,12 +1,15 @@
 //! Put and get.
 
 use std::ffi::c_void;
+use std::ptr;
 
 use ucp::{Callback, Endpoint, Immediacy, Options, Outcome, RemoteKey, Source, Started};
 use ucs::{Result, Status, bail};
 
 use super::datatype::{self, BYTES};
-use super::operation::{Call, block_on, old_options, request_or_status, start, start_implicit};
+use super::operation::{
+    Call, block_on, old_options, plain_call, request_or_status, start, start_implicit,
+};
 use super::types::*;
 use crate::base::{ucs_status_ptr_t, ucs_status_t};
 use crate::support::{args, boundary, handle, masked};
@@ -74,6 +77,29 @@ unsafe fn with_key(
 /// Writes to a peer's memory. It completes when the buffer is free; a flush says that it is there.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_put_nbx(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    remote_addr: u64,
+    rkey: ucp_rkey_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    unsafe {
+        // Here and below, an access to mapped memory is kept apart as a short send is.
+        if let Some((endpoint, _, bytes)) = plain_call(ep, buffer, count, param)
+            && let Some(key) = handle::if_given(rkey).filter(|_| count > 0)
+            && endpoint.put_mapped(bytes.as_ref(), remote_addr, key)
+        {
+            return ptr::null_mut();
+        }
+        put(ep, buffer, count, remote_addr, rkey, param)
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn put(
     ep: ucp_ep_h,
     buffer: *const c_void,
     count: usize,
@@ -187,6 +213,28 @@ unsafe fn put_list(
 /// Reads from a peer's memory. It completes when the bytes are in the buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_get_nbx(
+    ep: ucp_ep_h,
+    buffer: *mut c_void,
+    count: usize,
+    remote_addr: u64,
+    rkey: ucp_rkey_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the API's contract.
+    unsafe {
+        if let Some((endpoint, _, mut room)) = plain_call(ep, buffer, count, param)
+            && let Some(key) = handle::if_given(rkey).filter(|_| count > 0)
+            && endpoint.get_mapped(room.as_mut(), remote_addr, key)
+        {
+            return ptr::null_mut();
+        }
+        get(ep, buffer, count, remote_addr, rkey, param)
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn get(
     ep: ucp_ep_h,
     buffer: *mut c_void,
     count: usize,

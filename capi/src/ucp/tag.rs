@@ -5,12 +5,12 @@ use std::mem::transmute;
 use std::num::NonZeroU64;
 use std::ptr;
 
-use ucp::{Callback, Immediacy, MessageHandle, Options, Sink, Started, Worker};
+use ucp::{Callback, Immediacy, MessageHandle, Options, RequestHandle, Sink, Started, Worker};
 use ucs::{Result, Status, error};
 
 use super::datatype::{sink, source};
 use super::operation::{
-    Call, answer_to, old_options, on_worker, plain_send, request_or_status, start, status_of,
+    Call, answer_to, old_options, on_worker, plain_call, request_or_status, start, status_of,
 };
 use super::request::write_info;
 use super::types::*;
@@ -29,8 +29,9 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
     // SAFETY: the API's contract.
     unsafe {
         // The commonest call, kept apart so that it reads no option and saves few registers.
-        if let Some((endpoint, call, bytes)) = plain_send(ep, buffer, count, param)
-            && let Some(answer) = answer_to(endpoint.tag_send_short(tag, bytes), endpoint, call)
+        if let Some((endpoint, call, bytes)) = plain_call(ep, buffer, count, param)
+            && let Some(answer) =
+                answer_to(endpoint.tag_send_short(tag, bytes.as_ref()), endpoint, call)
         {
             return answer;
         }
@@ -38,6 +39,8 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
     }
 }
 
+/// Cold, like its kin, so that the commonest call is laid out with no jump in it.
+#[cold]
 #[inline(never)]
 unsafe fn send(
     ep: ucp_ep_h,
@@ -179,21 +182,37 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
 ) -> ucs_status_ptr_t {
     // SAFETY: the API's contract.
     unsafe {
-        // The commonest call, kept apart so that its buffer stays in registers.
-        if let Some((worker, call)) = handle::if_given(worker).zip(Call::if_given(param))
-            && let Some(_inside) = worker.try_enter()
-            && worker.only_posts()
-            && let Some(bytes) = call.plain(worker, buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
-        {
-            let sink = Sink::contiguous(bytes.as_ptr().cast(), bytes.len());
-            return request_or_status(|| {
-                worker.tag_receive(tag, tag_mask, sink, &call.tag_options())
-            });
+        // The commonest call, kept apart so that it calls nothing and saves few registers.
+        let receive = (buffer, count, tag, tag_mask);
+        match post_plain(worker, receive, param, |worker| !worker.has_devices()) {
+            Some(request) => request.as_ptr(),
+            None => receive_any(worker, buffer, count, tag, tag_mask, param),
         }
-        receive_any(worker, buffer, count, tag, tag_mask, param)
     }
 }
 
+#[inline(always)]
+unsafe fn post_plain(
+    worker: ucp_worker_h,
+    (buffer, count, tag, mask): (*mut c_void, usize, ucp_tag_t, ucp_tag_t),
+    param: *const ucp_request_param_t,
+    is_host_memory: impl FnOnce(&Worker) -> bool,
+) -> Option<RequestHandle> {
+    // SAFETY: the API's contract.
+    unsafe {
+        let (worker, call) = (handle::if_given(worker)?, Call::if_given(param)?);
+        let bytes = call.plain(buffer, count, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)?;
+        let _inside = is_host_memory(worker).then(|| worker.try_enter())??;
+        if !worker.only_posts(&call.tag_options()) {
+            return None;
+        }
+        // The options are read again, so that no register holds them while the arguments are needed.
+        let sink = Sink::contiguous(bytes.as_ptr().cast(), bytes.len());
+        Some(worker.post(tag, mask, sink, &call.tag_options()))
+    }
+}
+
+#[cold]
 #[inline(never)]
 unsafe fn receive_any(
     worker: ucp_worker_h,
@@ -205,6 +224,10 @@ unsafe fn receive_any(
 ) -> ucs_status_ptr_t {
     // SAFETY: the API's contract.
     request_or_status(|| unsafe {
+        let is_host = |worker: &Worker| worker.has_devices() && worker.knows_as_host(buffer.addr());
+        if let Some(request) = post_plain(worker, (buffer, count, tag, mask), param, is_host) {
+            return Ok(Started::Pending(request));
+        }
         let call = Call::new(param)?;
         on_worker(worker, |worker| {
             receive(worker, call.sink(worker, buffer, count)?, tag, mask, call)

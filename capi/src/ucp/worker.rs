@@ -91,8 +91,21 @@ pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
 /// Moves the worker's operations on and runs their callbacks. Returns zero if nothing happened.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_worker_progress(worker: ucp_worker_h) -> c_uint {
+    #[cold]
+    #[inline(never)]
+    unsafe fn under_lock(worker: ucp_worker_h) -> c_uint {
+        // SAFETY: the API's contract.
+        boundary::or_else(|| unsafe { on_worker(worker, |worker| Ok(worker.progress())) }, |_| 0)
+    }
     // SAFETY: the API's contract.
-    boundary::or_else(|| unsafe { on_worker(worker, |worker| Ok(worker.progress())) }, |_| 0)
+    unsafe {
+        if let Some(worker) = handle::if_given(worker)
+            && let Some(_inside) = worker.try_enter()
+        {
+            return worker.progress();
+        }
+        under_lock(worker)
+    }
 }
 
 fn give_address(worker: &Worker, network_only: bool) -> Result<(*mut ucp_address_t, usize)> {

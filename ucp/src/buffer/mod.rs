@@ -323,7 +323,13 @@ impl Sink {
         self.0.bytes().map(|bytes| unsafe { &mut *bytes })
     }
 
-    /// Copies a whole message, if the buffer is contiguous and large enough.
+    /// Whether the buffer is contiguous, and large enough for a message.
+    #[inline(always)]
+    pub(crate) fn is_plain_for(&self, message: &[u8]) -> bool {
+        self.0.bytes().is_some_and(|room| message.len() <= room.len())
+    }
+
+    /// Copies a whole message, if the buffer [is plain for it](Self::is_plain_for).
     #[inline(always)]
     pub(crate) fn fill_plain(&mut self, bytes: &[u8]) -> bool {
         let Some(room) = self.as_bytes().and_then(|room| room.get_mut(..bytes.len())) else {

@@ -25,7 +25,8 @@ ucs::settings! {
         pub rndv_thresh: ByDistance = ("RNDV_THRESH", "auto"),
         /// How a waiting message moves. am: in messages, which both sides copy. get_zcopy: the
         /// receiver reads it, where it can. put_zcopy: the sender's device writes it, where it can.
-        /// auto: a device reads it, or on one host both sides copy.
+        /// split: on one host each side copies half, straight between the two buffers. auto: a
+        /// device reads it, or on one host am or split, by how far apart the two cores are.
         pub rndv_scheme: RendezvousScheme = ("RNDV_SCHEME", "auto"),
         /// The size from which a transport that can do so sends straight from the user's buffer.
         pub zcopy_thresh: Auto<Size> = ("ZCOPY_THRESH", "auto"),
@@ -85,6 +86,7 @@ ucs::choice! {
         Read = "get_zcopy" | "get_ppln" | "rkey_ptr",
         Write = "put_zcopy",
         Push = "am" | "put_ppln",
+        Split = "split",
     }
 }
 

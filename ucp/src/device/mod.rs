@@ -123,7 +123,13 @@ impl Worker {
     /// must be [located](crate::Source::located).
     #[inline(always)]
     pub fn knows_as_host(&self, address: usize) -> bool {
-        self.devices.is_none() || self.context().knows_as_host(address)
+        !self.has_devices() || self.context().knows_as_host(address)
+    }
+
+    /// Whether a buffer may be in other memory than the host's.
+    #[inline(always)]
+    pub fn has_devices(&self) -> bool {
+        self.devices.is_some()
     }
 
     pub(crate) fn devices_for(&self, memory: MemoryType) -> Result<&Rc<Devices>> {

@@ -142,10 +142,7 @@ impl Protocol for Greeting {
             Self::Hello => {
                 let head = wire::Hello { from, to, connected: connected.into() };
                 let address = endpoint.worker().packed_address();
-                endpoint.transmit(wire::Hello::ID, head.as_bytes(), &[], address.len(), |room| {
-                    room.copy_from_slice(address);
-                    room.len()
-                })
+                endpoint.transmit_bytes(wire::Hello::ID, head.as_bytes(), address)
             }
             Self::Goodbye { aborted } if endpoint.must_delay_goodbye(aborted) => Sent::Full,
             Self::Goodbye { aborted } => endpoint

@@ -337,8 +337,17 @@ impl Endpoint {
         }))
     }
 
+    #[inline]
+    pub(crate) fn transmit_bytes(&self, id: u8, head: &[u8], payload: &[u8]) -> Sent {
+        self.transmit(id, head, &[], payload.len(), |room| {
+            self.hand_over(room, payload);
+            room.len()
+        })
+    }
+
     pub(crate) fn transmit_frame(&self, frame: &Frame) -> Sent {
-        self.transmit(frame.id, frame.as_bytes(), &[], 0, |_| 0)
+        let (word, rest) = frame.as_short();
+        self.note(self.on_lane(|ep| ep.send_short(frame.id, word, rest)))
     }
 
     pub(crate) fn transmit_loan(&self, frame: &Frame, loan: Loan, pinned: Option<&Pinned>) -> Sent {

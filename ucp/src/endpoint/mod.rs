@@ -27,7 +27,7 @@ use self::outbox::Outbox;
 use self::rails::Rails;
 use crate::connection::Line;
 use crate::inspect::Tallies;
-use crate::protocol::{Allowance, Assembly, OnNeed, PeerPool};
+use crate::protocol::{Allowance, Assembly, Handover, OnNeed, PeerPool};
 use crate::rma::RmaState;
 use crate::stream::StreamState;
 use crate::{Address, Worker};
@@ -63,6 +63,7 @@ pub struct Endpoint {
     peer_announced: Cell<bool>,
     outbox: Outbox,
     pub(crate) allowance: Allowance,
+    pub(crate) handover: Handover,
     rails: Rails,
     health: Health,
     pub(crate) assembly: Cell<Assembly>,
@@ -138,6 +139,7 @@ impl Worker {
             peer_announced: Cell::new(false),
             outbox: Outbox::default(),
             allowance: Allowance::default(),
+            handover: Handover::default(),
             health: Health::default(),
             assembly: Cell::default(),
             peer_claims: OnceCell::new(),

@@ -9,8 +9,8 @@ use uct::{Pending, Sent};
 use super::Endpoint;
 use crate::device::Fragment;
 use crate::inspect::report::Waiting;
-use crate::link::Letter;
-use crate::protocol::{Protocol, Scheme, Work};
+
+use crate::protocol::{Protocol, Work};
 use crate::request::{Request, Share};
 use crate::wire::{Frame, Head};
 use crate::{Immediacy, Options, Outcome, Started};
@@ -72,61 +72,91 @@ impl Endpoint {
     }
 
     /// Queues the user's work, and does as much of it now as there is room for.
-    pub(crate) fn submit(&self, work: impl Into<Work>) {
+    pub(crate) fn submit(&self, work: impl Protocol) {
         self.outbox.gate.take();
         self.mark_unsettled();
         // It may wait for the peer, which a sleeper then has to watch.
         self.worker.interrupt_sleep();
-        let work = work.into();
-        self.allowance.note_queued(&work, self.outbox.ordered.len());
-        self.enqueue(&self.outbox.ordered, work);
+        let queue = &self.outbox.ordered;
+        match self.peer_limit() {
+            None => self.enqueue(queue, work, Protocol::advance),
+            Some(limit) => {
+                let work = work.into();
+                self.allowance.note_queued(&work, queue.len());
+                self.enqueue(queue, work, |work, this| this.advance_within(limit, work));
+            }
+        }
     }
 
-    pub(crate) fn submit_reply(&self, work: impl Into<Work>) {
-        self.enqueue(&self.outbox.replies, work.into());
+    /// Runs a send that has found the gate open, and that runs user code. What that code starts
+    /// waits behind it.
+    #[inline(always)]
+    pub(crate) fn in_turn<R>(&self, send: impl FnOnce() -> R) -> R {
+        self.outbox.gate.take();
+        let mut result = None;
+        self.outbox.ordered.run_ahead(|| {
+            result = Some(send());
+            None
+        });
+        self.review();
+        result.expect("the send has run")
     }
 
-    pub(crate) fn submit_notice(&self, notice: Notice) {
-        self.enqueue(&self.outbox.notices, notice.into());
+    pub(crate) fn submit_reply(&self, work: impl Protocol) {
+        self.enqueue(&self.outbox.replies, work, Protocol::advance);
     }
 
-    pub(crate) fn post(&self, letter: Letter) {
-        self.enqueue(&self.outbox.notices, letter.into());
+    /// For a [`Notice`] or a letter.
+    pub(crate) fn submit_notice(&self, notice: impl Protocol) {
+        self.enqueue(&self.outbox.notices, notice, Protocol::advance);
     }
 
     pub(crate) fn notify(&self, head: impl Head) {
         self.submit_notice(Notice::new(Frame::new(head)));
     }
 
-    fn enqueue(&self, queue: &Pending<Work>, work: Work) {
+    /// Work that is first in its queue, and ends at once, is never stored there.
+    #[inline(always)]
+    fn enqueue<P: Protocol>(
+        &self,
+        queue: &Pending<Work>,
+        work: P,
+        advance: impl FnOnce(P, &Self) -> Option<Work>,
+    ) {
         if let Err(error) = queue.make_room(1) {
             // The peer may be waiting for this, so it cannot be left out of a living endpoint.
             self.doom(error.context("cannot queue an answer"));
             return work.abort(Status::NO_MEMORY);
         }
-        let first = queue.is_empty();
-        queue.push(work);
-        if first {
-            let this = self.share();
-            this.run(queue);
-            this.review();
+        let this = self.share();
+        if queue.is_empty() {
+            queue.run_ahead(|| this.advance_or_abort(work, advance));
         } else {
+            queue.push(work.into());
             // If its queue is being run, nothing else says that this work has not been tried.
-            self.worker.stay_awake();
-            self.review();
+            this.worker.stay_awake();
         }
+        this.review();
+    }
+
+    #[inline(always)]
+    fn advance_or_abort<P: Protocol>(
+        &self,
+        work: P,
+        advance: impl FnOnce(P, &Self) -> Option<Work>,
+    ) -> Option<Work> {
+        let Some(status) = self.failure() else { return advance(work, self) };
+        work.abort(status);
+        None
     }
 
     fn run(&self, queue: &Pending<Work>) -> u32 {
-        let limit = || self.peer_limit().filter(|_| std::ptr::eq(queue, &self.outbox.ordered));
-        queue.dispatch(|work| match (self.failure(), limit()) {
-            (None, None) => work.advance(self),
-            (None, Some(limit)) => self.advance_within(limit, work),
-            (Some(status), _) => {
-                work.abort(status);
-                None
-            }
-        })
+        let is_ordered = std::ptr::eq(queue, &self.outbox.ordered);
+        let advance = |work: Work, this: &Self| match this.peer_limit().filter(|_| is_ordered) {
+            None => work.advance(this),
+            Some(limit) => this.advance_within(limit, work),
+        };
+        queue.dispatch(|work| self.advance_or_abort(work, advance))
     }
 
     /// After this the user's next operation can be queued, with the hello or fence before it.
@@ -168,11 +198,8 @@ impl Endpoint {
             && let Some(plan) = self.plan()
         {
             // The short path keeps no account of what it sends.
-            let short = if self.peer_limit().is_none() { &[Scheme::Short][..] } else { &[] };
-            self.outbox.gate.set(Gate {
-                short_below: plan.contiguous.first_beyond(short),
-                packed_below: plan.contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]),
-            });
+            let short_below = if self.peer_limit().is_none() { plan.gate.short_below } else { 0 };
+            self.outbox.gate.set(Gate { short_below, ..plan.gate });
         }
         let waits = !self.outbox.is_empty() || self.allowance.has_parked();
         if waits && !self.outbox.scheduled.replace(true) {

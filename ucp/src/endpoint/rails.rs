@@ -11,6 +11,7 @@ use uct::{Capabilities, DeviceKind, Resource};
 use super::Endpoint;
 use crate::address::Entry;
 use crate::link::Link;
+use crate::protocol::Plan;
 
 pub(crate) const MAX_RAILS: usize = 4;
 
@@ -39,11 +40,14 @@ pub(crate) struct CopyLane {
     pub(crate) worthwhile_from: usize,
     /// The size from which a rendezvous is better split here than pushed.
     pub(crate) split_from: usize,
+    /// The same between cores that share a cache, where messages move as fast as a copy.
+    pub(crate) near_split_from: usize,
 }
 
 impl Endpoint {
     pub(crate) fn copy_lane(&self) -> Option<Rc<CopyLane>> {
         let plan = self.plan()?;
+        let near_bandwidth = plan.attr.cost.bandwidth.max(self.worker.context().speeds.copy);
         let open = || {
             self.candidates(Capabilities::REMOTE_COPY).into_iter().find_map(|(port, entry)| {
                 let iface = &self.worker.port(port).iface;
@@ -53,7 +57,8 @@ impl Endpoint {
                     port,
                     peer_port: entry.number,
                     worthwhile_from: plan.remote_copy_from(iface.attr().cost),
-                    split_from: plan.split_from(iface.attr().cost),
+                    split_from: Plan::split_from(iface.attr().cost, plan.attr.cost.bandwidth),
+                    near_split_from: Plan::split_from(iface.attr().cost, near_bandwidth),
                 }))
             })
         };

@@ -37,7 +37,7 @@ impl Worker {
         }
         match self.links.along(route).map_or_else(|| self.open_asked_link(&peer, route), Ok) {
             Ok(link) => link.hear(heard, end),
-            Err(error) => self.courier_to(&peer)?.post(refusal(head.from, &error)),
+            Err(error) => self.courier_to(&peer)?.submit_notice(refusal(head.from, &error)),
         }
         Ok(())
     }
@@ -106,7 +106,7 @@ impl Link {
 
     fn post(&self, letter: Letter) {
         let courier = self.courier.take();
-        courier.as_ref().inspect(|courier| courier.post(letter));
+        courier.as_ref().inspect(|courier| courier.submit_notice(letter));
         self.courier.set(courier);
     }
 
@@ -148,7 +148,7 @@ impl Link {
     /// The peer's side may be waiting for a probe that will never come.
     pub(super) fn give_up_pairing(&self, error: &Error) {
         if let Some((courier, to)) = self.courier.take().zip(self.pairing.get().peer()) {
-            courier.post(refusal(to, error));
+            courier.submit_notice(refusal(to, error));
         }
     }
 }

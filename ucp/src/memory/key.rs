@@ -128,6 +128,13 @@ impl RemoteKey {
         Window::offset_in(self.head.start, self.head.length, address, length).map(drop)
     }
 
+    /// As [`Self::admit`], with no error to build.
+    #[inline(always)]
+    pub(crate) fn admits(&self, needed: Access, address: u64, length: usize) -> bool {
+        Access::from_bits_truncate(self.head.access).contains(needed)
+            && Window::offset_in(self.head.start, self.head.length, address, length).is_ok()
+    }
+
     pub(crate) fn memory_type(&self) -> MemoryType {
         self.head.memory_type()
     }

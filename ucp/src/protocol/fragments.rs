@@ -139,7 +139,13 @@ impl Fragments {
         let room = up_to(plan.attr.max_packed - Plan::HEAD_ROOM - user_header.len());
         let mut length = 0;
         let sent = endpoint.transmit(frame.id, frame.as_bytes(), user_header, room, |room| {
-            length = self.source.read(self.offset, room);
+            length = match self.source.as_bytes() {
+                Some(all) => {
+                    endpoint.hand_over(room, &all[self.offset..][..room.len()]);
+                    room.len()
+                }
+                None => self.source.read(self.offset, room),
+            };
             length
         });
         (sent, length)

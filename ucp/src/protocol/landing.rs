@@ -55,10 +55,14 @@ impl Landing {
     }
 
     #[inline(never)]
-    fn scatter_or_truncate(sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
-        let mut landing = Self::new(sink, request, TagInfo { sender_tag, length: bytes.len() });
-        landing.append(bytes);
-        landing.complete();
+    fn scatter_or_truncate(mut sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
+        let fits = bytes.len().min(sink.length());
+        let status = match sink.write(0, &bytes[..fits]) {
+            Status::OK if fits < bytes.len() => Status::MESSAGE_TRUNCATED,
+            status => status,
+        };
+        drop(sink);
+        request.complete(Outcome { status, info: TagInfo { sender_tag, length: bytes.len() } });
     }
 
     /// For a sender that can be told to stop where the buffer ends. Returns that length.

@@ -40,6 +40,19 @@ impl<'a> Envelope<'a> {
         Self { subject, header }
     }
 
+    /// Sends any datatype as one message. The status counts unless the answer is `Full`.
+    #[inline(always)]
+    fn pack_whole(self, endpoint: &Endpoint, source: &mut Source) -> (Sent, Status) {
+        let (length, mut packed) = (source.length(), 0);
+        let sent = self.send_whole(endpoint, length, |room| {
+            packed = source.read_fully(0, room);
+            packed
+        });
+        let is_stalled = sent != Sent::Full && packed < length;
+        let status = if is_stalled { super::fragments::stalled_datatype() } else { Status::OK };
+        (endpoint.counted(sent, Way::Buffered, packed), status)
+    }
+
     /// Sends the `length` bytes that `fill` writes as one message.
     #[inline]
     fn send_whole(
@@ -81,6 +94,11 @@ impl Endpoint {
     ) -> Result<Started> {
         let sent = match (source.as_bytes(), delivery) {
             (Some(bytes), Delivery::Any | Delivery::Eager) => self.send_at_once(envelope, bytes),
+            (None, Delivery::Any | Delivery::Eager)
+                if self.may_gather(envelope, &source, options) =>
+            {
+                return self.gather_and_send(envelope, source, delivery, options);
+            }
             _ => Sent::Full,
         };
         match sent {
@@ -101,7 +119,7 @@ impl Endpoint {
             _ if bytes.len().saturating_add(envelope.header.len()) < packed_below => {
                 let send = || {
                     envelope.send_whole(self, bytes.len(), |room| {
-                        ucs::copy::bytes(room, bytes);
+                        self.hand_over(room, bytes);
                         room.len()
                     })
                 };
@@ -112,6 +130,36 @@ impl Endpoint {
                 self.counted(sent, Way::Buffered, bytes.len())
             }
             _ => Sent::Full,
+        }
+    }
+
+    /// Whether an iov or a generic datatype can go as one message, with nothing before it.
+    #[inline]
+    fn may_gather(&self, envelope: Envelope<'_>, source: &Source, options: &Options) -> bool {
+        source.length().saturating_add(envelope.header.len()) < self.gate().packed_below
+            && source.devices().is_none()
+            && self.peer_limit().is_none()
+            && options.immediacy != Immediacy::Required
+    }
+
+    #[inline(never)]
+    fn gather_and_send(
+        &self,
+        envelope: Envelope<'_>,
+        mut source: Source,
+        delivery: Delivery,
+        options: &Options,
+    ) -> Result<Started> {
+        // A datatype's functions may close the endpoint.
+        let this = self.share();
+        let (sent, status) = this.in_turn(|| envelope.pack_whole(&this, &mut source));
+        if sent == Sent::Full {
+            return this.send_later(envelope, source, delivery, options);
+        }
+        drop(source);
+        match (sent, status) {
+            (Sent::Queued, Status::OK) => this.wait_until_left(options),
+            _ => this.worker().finished(options, Outcome::of(status)),
         }
     }
 
@@ -176,24 +224,11 @@ impl Message {
 
     fn send_whole(mut self, endpoint: &Endpoint) -> Option<Work> {
         let header = self.header.as_ref().map_or(&[][..], |header| header);
-        let mut packed = 0;
-        let sent = Envelope::new(self.subject, header).send_whole(
-            endpoint,
-            self.source.length(),
-            |room| {
-                packed = self.source.read_fully(0, room);
-                packed
-            },
-        );
+        let (sent, status) =
+            Envelope::new(self.subject, header).pack_whole(endpoint, &mut self.source);
         if sent == Sent::Full {
             return Some(self.into());
         }
-        endpoint.tallies.count(Way::Buffered, packed);
-        let status = if packed == self.source.length() {
-            Status::OK
-        } else {
-            super::fragments::stalled_datatype()
-        };
         drop(self.source);
         endpoint.complete_after(sent, self.request, Outcome::of(status));
         None

@@ -5,6 +5,7 @@ use ucs::Speeds;
 use uct::{Capabilities, Cost, IfaceAttr};
 
 use super::table::{Bid, Scheme, Table};
+use crate::endpoint::Gate;
 
 /// Cycles for the requests, keys and queues of one rendezvous, on both sides.
 const RENDEZVOUS_BOOKKEEPING: f64 = 1000.0;
@@ -13,7 +14,7 @@ const PACKING: f64 = 25.0;
 const FRAGMENTING: f64 = 50.0;
 /// Seconds to find a registration, and to hear from the device that it is done with a loan.
 const PINNED_LOAN: f64 = 300e-9;
-/// Seconds that an emulated access is assumed to wait for its target to call progress.
+/// Seconds that a peer which is not in progress is assumed to take to call it.
 const TARGET_DELAY: f64 = 10e-6;
 
 /// Sizes that the user has set in place of the costs.
@@ -27,6 +28,8 @@ pub(crate) struct Thresholds {
 pub(crate) struct Plan {
     pub(crate) attr: IfaceAttr,
     pub(crate) contiguous: Table,
+    /// The sizes for which that says one message.
+    pub(crate) gate: Gate,
     /// For iov and generic datatypes, which are packed.
     pub(crate) scattered: Table,
     /// For a device's memory, where each copy takes microseconds: one message, or a pipeline.
@@ -79,24 +82,32 @@ impl Plan {
                 usize::MAX,
             )
         };
+        // Unless a device fetches it, the data moves at full speed only once the sender is back in
+        // progress. Half of the senders are assumed to have left.
+        let absence = if transfers { 0.0 } else { TARGET_DELAY / 2.0 };
         let rendezvous = |per_byte| Bid {
             forced_from: thresholds.rendezvous,
             ..bid(
                 Scheme::Rendezvous,
-                3.0 * one_way + RENDEZVOUS_BOOKKEEPING * cycle,
+                3.0 * one_way + RENDEZVOUS_BOOKKEEPING * cycle + absence,
                 per_byte,
                 usize::MAX,
             )
         };
+        let contiguous = Table::lower_envelope(&[
+            &short,
+            &packed,
+            &fragmented,
+            &zcopy,
+            &rendezvous(if transfers { wire } else { wire + unpacking }),
+        ]);
         Self {
             attr,
-            contiguous: Table::lower_envelope(&[
-                &short,
-                &packed,
-                &fragmented,
-                &zcopy,
-                &rendezvous(if transfers { wire } else { wire + unpacking }),
-            ]),
+            gate: Gate {
+                short_below: contiguous.first_beyond(&[Scheme::Short]),
+                packed_below: contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]),
+            },
+            contiguous,
             device: Table::lower_envelope(&[
                 &packed,
                 &fragmented,
@@ -110,9 +121,10 @@ impl Plan {
         }
     }
 
-    /// The size from which two cores that each copy half at this cost beat the message lane.
-    pub(crate) fn split_from(&self, copy: Cost) -> usize {
-        let saving = 1.0 / self.attr.cost.bandwidth - 0.5 / copy.bandwidth;
+    /// The size from which two cores that each copy half at this cost beat a message lane of this
+    /// bandwidth.
+    pub(crate) fn split_from(copy: Cost, lane: f64) -> usize {
+        let saving = 1.0 / lane - 0.5 / copy.bandwidth;
         // The writer makes two calls: one checks the key.
         if saving > 0.0 { (2.0 * copy.overhead / saving) as usize } else { usize::MAX }
     }
@@ -167,13 +179,16 @@ mod tests {
         use Scheme::*;
         let [memory, network] = [memory(), network()]
             .map(|lane| Plan::new(lane, false, &speeds(), Thresholds::default()));
-        assert_eq!(schemes(&memory.contiguous), [Short, Packed, Rendezvous]);
+        assert_eq!(schemes(&memory.contiguous), [Short, Packed, Fragmented, Rendezvous]);
         assert_eq!(schemes(&memory.eager), [Short, Packed, Fragmented]);
         assert_eq!(schemes(&network.contiguous), [Short, Packed, Zcopy, Rendezvous]);
         assert_eq!(schemes(&network.scattered), [Packed, Fragmented, Rendezvous]);
         assert_eq!([48, 49].map(|size| memory.contiguous.choose(size)), [Short, Packed]);
-        assert_eq!([100_000].map(|size| memory.contiguous.choose(size)), [Rendezvous]);
-        assert_eq!([100_000].map(|size| network.contiguous.choose(size)), [Zcopy]);
+        assert_eq!(
+            [100_000, 300_000].map(|size| memory.contiguous.choose(size)),
+            [Fragmented, Rendezvous]
+        );
+        assert_eq!([300_000].map(|size| network.contiguous.choose(size)), [Zcopy]);
     }
 
     #[test]
@@ -194,6 +209,13 @@ mod tests {
             let plan = Plan::new(slow, false, &speeds(), Thresholds::default());
             assert_eq!(plan.contiguous.choose(1 << 30), Scheme::Rendezvous, "{microseconds} us");
         }
+    }
+
+    #[test]
+    fn a_split_pays_only_against_a_lane_that_two_copiers_outrun() {
+        let copy = Cost { latency: 0.0, overhead: 1e-6, bandwidth: 8e9 };
+        assert!((50_000..60_000).contains(&Plan::split_from(copy, 10e9)));
+        assert_eq!(Plan::split_from(copy, 20e9), usize::MAX);
     }
 
     #[test]

@@ -285,7 +285,8 @@ impl Worker {
         options: &Options,
         operation: impl FnOnce(Request),
     ) -> Result<Started> {
-        let handle = self.new_request(options.storage)?;
+        self.make_request_for(options)?;
+        let handle = self.new_request(options.storage);
         operation(Request(handle));
         // SAFETY: the user has not seen the request yet, so nobody has freed it.
         unsafe {
@@ -310,13 +311,24 @@ impl Worker {
         Ok(Started::Pending(handle))
     }
 
+    /// Whether [`Self::start_pending`] can do without [`Self::make_request_for`].
+    #[inline(always)]
+    pub(crate) fn has_request_for(&self, options: &Options) -> bool {
+        self.requests.has_spare() || options.storage.is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn make_request_for(&self, options: &Options) -> Result<()> {
+        if self.has_request_for(options) { Ok(()) } else { self.requests.grow() }
+    }
+
     /// As [`Self::start`], for an operation that is sure not to end inside the call.
     #[inline(always)]
-    pub(crate) fn start_pending(&self, options: &Options) -> Result<(Request, Started)> {
-        let handle = self.new_request(options.storage)?;
+    pub(crate) fn start_pending(&self, options: &Options) -> (Request, RequestHandle) {
+        let handle = self.new_request(options.storage);
         // SAFETY: the request is new.
         unsafe { handle.arm(options) };
-        Ok((Request(handle), Started::Pending(handle)))
+        (Request(handle), handle)
     }
 
     /// Reports an operation that is already over.
@@ -334,10 +346,10 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn new_request(&self, storage: Option<NonNull<c_void>>) -> Result<RequestHandle> {
+    fn new_request(&self, storage: Option<NonNull<c_void>>) -> RequestHandle {
         let handle = match storage {
             Some(request) => RequestHandle(request),
-            None => self.requests.take()?,
+            None => self.requests.take(),
         };
         let header = Header {
             status: AtomicI8::new(Status::IN_PROGRESS.0),
@@ -351,6 +363,6 @@ impl Worker {
         };
         // SAFETY: the pool, or the promise of `Options::with_storage`, gives us this memory.
         unsafe { handle.header_ptr().write(header) };
-        Ok(handle)
+        handle
     }
 }

@@ -48,13 +48,18 @@ impl RequestPool {
     }
 
     #[inline(always)]
-    pub(super) fn take(&self) -> Result<RequestHandle> {
-        let Some(handle) = self.free.get() else { return self.grow() };
+    pub(super) fn has_spare(&self) -> bool {
+        self.free.get().is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&self) -> RequestHandle {
+        let handle = self.free.get().expect("the pool has been grown");
         // SAFETY: `put` wrote the link of a free request.
         let next = unsafe { (*handle.header_ptr()).link.get() };
         self.free
             .set(NonNull::new(ptr::with_exposed_provenance_mut(next as usize)).map(RequestHandle));
-        Ok(handle)
+        handle
     }
 
     /// # Safety
@@ -82,7 +87,7 @@ impl RequestPool {
     }
 
     #[cold]
-    fn grow(&self) -> Result<RequestHandle> {
+    pub(super) fn grow(&self) -> Result<()> {
         let allocate = |layout| {
             // SAFETY: the layout is not empty.
             NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) }).map(|chunk| (chunk, layout))
@@ -98,7 +103,7 @@ impl RequestPool {
                 self.put(handle);
             }
         }
-        self.take()
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! The side that starts an access.
 
 use ucs::{MemoryType, Result, Status, bail};
-use uct::{Atomic, Sent, Width};
+use uct::{Atomic, Sent, Width, Window};
 use zerocopy::IntoBytes;
 
 use super::Barrier;
@@ -30,14 +30,53 @@ impl Endpoint {
             return self.worker().finished(options, Outcome::OK);
         }
         key.admit(Access::WRITE, address, source.length())?;
-        if let Some((window, bytes)) = key.window().zip(source.as_bytes())
-            && self.may_overtake()
-        {
-            window.put(address, bytes)?;
-            self.tallies.count(Way::PutMapped, bytes.len());
+        if source.as_bytes().is_some_and(|bytes| self.put_mapped(bytes, address, key)) {
             return self.worker().finished(options, Outcome::OK);
         }
         self.put_unmapped(source, address, key, options)
+    }
+
+    /// The key's memory, if it is mapped here and this access to it may be made now.
+    #[inline(always)]
+    fn window_for(
+        &self,
+        key: &RemoteKey,
+        access: Access,
+        address: u64,
+        length: usize,
+    ) -> Option<Window> {
+        key.window().copied().filter(|_| key.admits(access, address, length) && self.may_overtake())
+    }
+
+    /// The first step of [`Self::put`]. After false the caller starts again in full, as for the
+    /// two others that end in `_mapped`.
+    #[inline(always)]
+    pub fn put_mapped(&self, bytes: &[u8], address: u64, key: &RemoteKey) -> bool {
+        let window = self.window_for(key, Access::WRITE, address, bytes.len());
+        let is_done = window.is_some_and(|window| window.put(address, bytes).is_ok());
+        if is_done {
+            self.tallies.count(Way::PutMapped, bytes.len());
+        }
+        is_done
+    }
+
+    #[inline(always)]
+    pub fn get_mapped(&self, room: &mut [u8], address: u64, key: &RemoteKey) -> bool {
+        let window = self.window_for(key, Access::READ, address, room.len());
+        let is_done = window.is_some_and(|window| window.get(address, room).is_ok());
+        if is_done {
+            self.tallies.count(Way::ReadMapped, room.len());
+        }
+        is_done
+    }
+
+    /// Returns the old value.
+    #[inline(always)]
+    pub fn atomic_mapped(&self, atomic: Atomic, address: u64, key: &RemoteKey) -> Option<u64> {
+        let window = self.window_for(key, Access::all(), address, atomic.width.bytes())?;
+        let old = key.atomic_domain().is_none().then(|| window.apply(address, atomic).ok())??;
+        self.tallies.count(Way::ReadMapped, atomic.width.bytes());
+        Some(old)
     }
 
     #[inline(never)]
@@ -64,10 +103,7 @@ impl Endpoint {
         self.order_after_fence();
         let head = wire::Put { from: self.name(), region: key.region(), address };
         let sent = match bytes.filter(|_| length < self.gate().packed_below) {
-            Some(bytes) => self.transmit(wire::Put::ID, head.as_bytes(), &[], length, |room| {
-                ucs::copy::bytes(room, bytes);
-                length
-            }),
+            Some(bytes) => self.transmit_bytes(wire::Put::ID, head.as_bytes(), bytes),
             None => Sent::Full,
         };
         self.conclude_write(sent, length, options, |request| {
@@ -88,11 +124,7 @@ impl Endpoint {
             return self.worker().finished(options, Outcome::OK);
         }
         key.admit(Access::READ, address, sink.length())?;
-        if let Some((window, room)) = key.window().zip(sink.as_bytes())
-            && self.may_overtake()
-        {
-            window.get(address, room)?;
-            self.tallies.count(Way::ReadMapped, room.len());
+        if sink.as_bytes().is_some_and(|room| self.get_mapped(room, address, key)) {
             return self.worker().finished(options, Outcome::OK);
         }
         self.get_unmapped(sink, address, key, options)
@@ -143,13 +175,9 @@ impl Endpoint {
         if result.as_ref().is_some_and(|result| result.length() != atomic.width.bytes()) {
             bail!(INVALID_PARAM, "an atomic's result must have {} bytes", atomic.width.bytes());
         }
-        let Some(window) =
-            key.window().filter(|_| key.atomic_domain().is_none() && self.may_overtake())
-        else {
+        let Some(old) = self.atomic_mapped(atomic, address, key) else {
             return self.atomic_unmapped(atomic, address, key, result, options);
         };
-        let old = window.apply(address, atomic)?;
-        self.tallies.count(Way::ReadMapped, atomic.width.bytes());
         let status = result
             .map_or(Status::OK, |mut result| result.write(0, value_bytes(&old, atomic.width)));
         self.worker().finished(options, Outcome::of(status))

@@ -1,6 +1,8 @@
 //! A tagged message arrives: it fills the oldest receive that matches, or is held.
 
-use ucs::{Error, Status};
+use std::rc::Rc;
+
+use ucs::{Error, Result, Status};
 
 use super::backlog::{Backlog, Held};
 use crate::protocol::{Landing, Offered};
@@ -11,26 +13,25 @@ impl Worker {
     #[inline(always)]
     pub(crate) fn on_tagged(&self, tag: u64, payload: &[u8]) {
         self.counters.tagged.count(payload.len());
-        // A plain buffer runs no user code, so it is filled where it is queued.
-        let filled = self.matching.with(
+        if payload.len() > ucs::copy::INLINE {
+            return self.search_or_hold(tag, payload);
+        }
+        let oldest = self.matching.with(
             #[inline(always)]
             |matching| {
-                let fill = |(sink, _): &mut (Sink, Request)| {
-                    payload.len() <= ucs::copy::INLINE && sink.fill_plain(payload)
-                };
-                matching.posted.take_oldest(tag, fill).map(|(plain, request)| {
-                    std::mem::forget(plain);
-                    request
-                })
+                let suits = |(sink, _): &(Sink, Request)| sink.is_plain_for(payload);
+                matching.posted.take_oldest(tag, suits)
             },
         );
+        let Some((mut plain, request)) = oldest else { return self.search_or_hold(tag, payload) };
+        plain.fill_plain(payload);
+        // It owns nothing, and a drop would be the only call on this path.
+        std::mem::forget(plain);
         let info = TagInfo { sender_tag: tag, length: payload.len() };
-        match filled {
-            Some(request) => request.complete(Outcome { status: Status::OK, info }),
-            None => self.search_or_hold(tag, payload),
-        }
+        request.complete(Outcome { status: Status::OK, info });
     }
 
+    #[cold]
     #[inline(never)]
     fn search_or_hold(&self, tag: u64, payload: &[u8]) {
         if let Some((sink, request)) = self.matching.with(|matching| matching.posted.take(tag)) {
@@ -61,6 +62,26 @@ impl Worker {
         if let Some(landing) = self.take_posted(tag, offered.length()) {
             return offered.accept(landing);
         }
+        self.hold_offer(tag, offered);
+    }
+
+    pub(crate) fn on_enclosed(&self, head: wire::Enclosed, payload: &[u8]) -> Result<()> {
+        let Some(from) = self.sender(head.from) else { return Ok(()) };
+        let length = head.length as usize;
+        match self.take_posted(head.tag, length) {
+            Some(landing) => from.land_enclosed(head.offer, length, payload, landing),
+            None => {
+                let offered = Offered::enclosed(Rc::clone(&from), &head, payload);
+                self.hold_offer(
+                    head.tag,
+                    offered.inspect_err(|error| from.refuse_offer(head.offer, error.status()))?,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn hold_offer(&self, tag: u64, offered: Offered) {
         if self.admit(tag) {
             let lost = match self.backlog(Backlog::make_room_for_offer) {
                 Ok(()) => return self.backlog(|backlog| backlog.push_offer(tag, offered)),

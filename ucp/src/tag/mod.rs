@@ -3,6 +3,7 @@
 mod arrival;
 mod backlog;
 mod gap;
+mod lineup;
 #[cfg(test)]
 mod model;
 mod posted;
@@ -80,16 +81,33 @@ impl Worker {
         sink: Sink,
         options: &Options,
     ) -> Result<Started> {
-        if !self.only_posts() || options.immediacy == Immediacy::Required {
-            return self.search_or_post(tag, mask, sink, *options);
+        if self.only_posts(options) {
+            return Ok(Started::Pending(self.post(tag, mask, sink, options)));
         }
-        self.post(tag, mask, sink, options)
+        self.search_or_post(tag, mask, sink, *options)
     }
 
-    /// Whether [`Self::tag_receive`] has nothing to do but post: no message waits, and there is room.
+    /// Whether [`Self::tag_receive`] has nothing to do but [`Self::post`]: no message waits, and
+    /// there is room.
     #[inline(always)]
-    pub fn only_posts(&self) -> bool {
-        self.matching.with(|matching| matching.backlog.is_empty() && !matching.posted.is_full())
+    pub fn only_posts(&self, options: &Options) -> bool {
+        options.immediacy != Immediacy::Required
+            && self
+                .matching
+                .with(|matching| matching.backlog.is_empty() && !matching.posted.is_full())
+            && self.has_request_for(options)
+    }
+
+    /// # Panics
+    /// Perhaps, unless [`Self::only_posts`] has said that this will do.
+    #[inline(always)]
+    pub fn post(&self, tag: u64, mask: u64, sink: Sink, options: &Options) -> RequestHandle {
+        let (request, handle) = self.start_pending(options);
+        self.matching.with(
+            #[inline(always)]
+            |matching| matching.posted.post(tag, mask, (sink, request)),
+        );
+        handle
     }
 
     pub(crate) fn has_posted_receives(&self) -> bool {
@@ -109,16 +127,6 @@ impl Worker {
         )
     }
 
-    #[inline(always)]
-    fn post(&self, tag: u64, mask: u64, sink: Sink, options: &Options) -> Result<Started> {
-        let (request, started) = self.start_pending(options)?;
-        self.matching.with(
-            #[inline(always)]
-            |matching| matching.posted.post(tag, mask, (sink, request)),
-        );
-        Ok(started)
-    }
-
     #[inline(never)]
     fn search_or_post(&self, tag: u64, mask: u64, sink: Sink, options: Options) -> Result<Started> {
         self.reconsider_askers();
@@ -130,7 +138,8 @@ impl Worker {
         }
         let Some(found) = found else {
             self.matching.with(|matching| matching.posted.make_room())?;
-            return self.post(tag, mask, sink, &options);
+            self.make_request_for(&options)?;
+            return Ok(Started::Pending(self.post(tag, mask, sink, &options)));
         };
         self.start(&options, |request| {
             let (tag, held) = self.backlog(|backlog| backlog.remove(found));

@@ -78,6 +78,7 @@ proptest! {
                     prop_assert_eq!(unexpected.find(tag, mask).map(|place| unexpected.remove(place)), expected);
                     if expected.is_none() {
                         let ticket = Rc::default();
+                        posted.make_room().unwrap();
                         posted.post(tag, mask, Receive(id, Rc::clone(&ticket)));
                         tickets.push((ticket, id));
                         receives.push((tag, mask, id));

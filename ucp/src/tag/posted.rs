@@ -1,13 +1,11 @@
 //! Receives that wait for a message. The oldest that matches wins, whatever its mask.
 //!
-//! Most messages match the oldest receive, which takes only a plain queue. The first that does not
-//! files every waiting receive in one that can be searched.
-
-use std::collections::VecDeque;
+//! Most messages match the oldest receive, which takes only a short, plain queue. Receives are
+//! filed in one that can be searched when that is full, or when a message has to look past its front.
 
 use ucs::Result;
-use ucs::growth::Room;
 
+use super::lineup::Lineup;
 use super::queue::{Index, Key, Place, Queue, Scan};
 
 pub(super) trait Cancellable {
@@ -29,7 +27,7 @@ impl<T> Receive<T> {
 
 pub(super) struct Posted<T> {
     /// All newer than those that are filed.
-    fresh: VecDeque<Receive<T>>,
+    fresh: Lineup<Receive<T>>,
     filed_count: usize,
     filed: Queue<Receive<T>>,
     index: Index,
@@ -46,7 +44,7 @@ impl<T> Default for Posted<T> {
 
 impl<T: Cancellable> Posted<T> {
     pub(super) fn is_empty(&self) -> bool {
-        self.filed_count == 0 && self.fresh.is_empty()
+        self.len() == 0
     }
 
     pub(super) fn len(&self) -> usize {
@@ -55,54 +53,61 @@ impl<T: Cancellable> Posted<T> {
 
     /// Each with its mask and tag, oldest first.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
-        self.filed.iter().chain(&self.fresh).map(|receive| (receive.key, &receive.value))
+        self.filed.iter().chain(self.fresh.iter()).map(|receive| (receive.key, &receive.value))
     }
 
     /// Whether [`Self::post`] must wait for [`Self::make_room`].
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.fresh.len() == self.fresh.capacity()
+        self.fresh.is_full()
     }
 
     pub(super) fn make_room(&mut self) -> Result<()> {
-        self.fresh.make_room(1)
+        if self.is_full() { self.file_oldest() } else { Ok(()) }
     }
 
     #[inline(always)]
     pub(super) fn post(&mut self, tag: u64, mask: u64, value: T) {
-        self.fresh.push_back(Receive { key: (mask, tag & mask), value });
+        self.fresh.push(Receive { key: (mask, tag & mask), value });
     }
 
     /// The quick case of [`Self::take`], for an oldest receive that matches and that `suits`.
     #[inline(always)]
-    pub(super) fn take_oldest(
-        &mut self,
-        tag: u64,
-        suits: impl FnOnce(&mut T) -> bool,
-    ) -> Option<T> {
+    pub(super) fn take_oldest(&mut self, tag: u64, suits: impl FnOnce(&T) -> bool) -> Option<T> {
         if self.filed_count != 0 {
             return None;
         }
-        let oldest =
-            self.fresh.pop_front_if(|oldest| oldest.matches(tag) && suits(&mut oldest.value));
+        let oldest = self.fresh.pop_if(|oldest| oldest.matches(tag) && suits(&oldest.value));
         oldest.map(|receive| receive.value)
     }
 
     #[inline]
     pub(super) fn take(&mut self, tag: u64) -> Option<T> {
-        if self.filed_count == 0 && self.fresh.front()?.matches(tag) {
-            return self.take_oldest(tag, |_| true);
+        self.take_oldest(tag, |_| true).or_else(|| self.search(tag))
+    }
+
+    #[inline(never)]
+    fn search(&mut self, tag: u64) -> Option<T> {
+        if let filed @ Some(_) = self.take_filed(tag) {
+            return filed;
+        }
+        if self.fresh.len() == 0 {
+            return None;
+        }
+        if let Some(oldest) = self.fresh.pop_if(|oldest| oldest.matches(tag)) {
+            return Some(oldest.value);
         }
         self.file_all();
+        self.take_filed(tag).or_else(|| self.take_unfiled(|receive| receive.matches(tag)))
+    }
+
+    fn take_filed(&mut self, tag: u64) -> Option<T> {
         let place = match self.filed.scan(|receive| receive.matches(tag)) {
-            Scan::Found(place) => Some(place),
-            Scan::Absent => None,
-            Scan::Deeper => self.look_up(tag),
+            Scan::Found(place) => place,
+            Scan::Absent => return None,
+            Scan::Deeper => self.look_up(tag)?,
         };
-        match place {
-            Some(place) => Some(self.remove(place)),
-            None => self.take_unfiled(|receive| receive.matches(tag)),
-        }
+        Some(self.remove(place))
     }
 
     /// A receive has its ticket only once it is filed, so `ticket` is asked after that. Any number
@@ -121,18 +126,23 @@ impl<T: Cancellable> Posted<T> {
 
     /// Those for which there is no memory stay as they are.
     fn file_all(&mut self) {
-        while let Some(receive) = self.fresh.pop_front_if(|_| self.filed.make_room().is_ok()) {
+        while self.fresh.len() > 0 && self.file_oldest().is_ok() {}
+    }
+
+    fn file_oldest(&mut self) -> Result<()> {
+        self.filed.make_room()?;
+        if let Some(receive) = self.fresh.pop_if(|_| true) {
             self.filed_count += 1;
             self.filed.push(|ticket| {
                 receive.value.set_ticket(ticket);
                 receive
             });
         }
+        Ok(())
     }
 
     fn take_unfiled(&mut self, is_meant: impl Fn(&Receive<T>) -> bool) -> Option<T> {
-        let position = self.fresh.iter().position(is_meant)?;
-        self.fresh.remove(position).map(|receive| receive.value)
+        self.fresh.take_first(is_meant).map(|receive| receive.value)
     }
 
     #[inline(never)]

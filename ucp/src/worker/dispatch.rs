@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use ucs::{Error, Key, Result, Status, bail};
+use zerocopy::FromBytes;
 
 use super::Worker;
 use crate::protocol::{Landing, Offered};
@@ -25,14 +26,12 @@ impl Dispatch {
 impl uct::Handler for Dispatch {
     #[inline]
     fn message(&self, id: u8, bytes: &[u8]) {
+        if id != wire::Tag::ID {
+            return self.0.on_untagged(id, bytes);
+        }
         match bytes.split_first_chunk() {
-            Some((tag, payload)) if id == wire::Tag::ID => {
-                self.0.on_tagged(u64::from_ne_bytes(*tag), payload)
-            }
-            Some((head, tail)) if id == wire::Am::ID => {
-                self.0.on_whole_am(zerocopy::transmute!(*head), tail)
-            }
-            _ => self.0.on_other_message(id, bytes),
+            Some((tag, payload)) => self.0.on_tagged(u64::from_ne_bytes(*tag), payload),
+            None => self.0.on_other_message(id, bytes),
         }
     }
 
@@ -101,7 +100,10 @@ impl Worker {
     }
 
     #[inline(never)]
-    fn on_whole_am(&self, head: wire::Am, tail: &[u8]) {
+    fn on_untagged(&self, id: u8, bytes: &[u8]) {
+        let (wire::Am::ID, Ok((head, tail))) = (id, wire::Am::read_from_prefix(bytes)) else {
+            return self.on_other_message(id, bytes);
+        };
         match head.split(tail) {
             Ok((header, payload)) => self.on_am(head, header, AmData::Lent(payload), None),
             Err(error) => report(error),
@@ -131,6 +133,8 @@ impl Worker {
             wire::Offer::ID => {
                 wire::Offer::parse(bytes).and_then(|(head, tail)| self.on_offer(head, tail))?
             }
+            wire::Enclosed::ID => wire::Enclosed::parse(bytes)
+                .and_then(|(head, tail)| self.on_enclosed(head, tail))?,
             wire::Accept::ID => self.on_accept(wire::Accept::parse(bytes)?.0),
             wire::Invite::ID => {
                 wire::Invite::parse(bytes).map(|(head, tail)| self.on_invite(&head, tail))?
@@ -221,9 +225,8 @@ impl Worker {
     fn on_offer(&self, head: wire::Offer, tail: &[u8]) -> Result<()> {
         let (addressee, tail) = head.subject.split(tail)?;
         let Some(from) = self.sender(head.from) else { return Ok(()) };
-        let offered = Offered::new(Rc::clone(&from), &head, tail).inspect_err(|error| {
-            from.notify(wire::Release { offer: head.offer, status: error.status().into() });
-        })?;
+        let offered = Offered::new(Rc::clone(&from), &head, tail)
+            .inspect_err(|error| from.refuse_offer(head.offer, error.status()))?;
         match addressee {
             Addressee::Tag(tag) => self.on_tagged_offer(tag, offered),
             Addressee::Am(am, header) => {

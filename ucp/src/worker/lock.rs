@@ -5,17 +5,20 @@
 //! leaves the memory barrier of the handshake to the visitor.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, compiler_fence};
+use std::sync::atomic::{AtomicU8, compiler_fence};
 use std::time::{Duration, Instant};
 
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 const SHARED: u8 = 1 << 0;
 const VISITED: u8 = 1 << 1;
+// Not a `bool`, which every call would spend two instructions on putting in range.
+const OUTSIDE: u8 = 0;
+const INSIDE: u8 = 1;
 const NAP: Duration = Duration::from_micros(100);
 
 pub(crate) struct Door {
-    is_inside: AtomicBool,
+    is_inside: AtomicU8,
     /// Zero while coming in takes no more than saying so.
     bars: AtomicU8,
     mutex: ReentrantMutex<()>,
@@ -25,7 +28,7 @@ pub(crate) struct Door {
 #[must_use]
 pub struct Lock<'a> {
     door: &'a Door,
-    was_inside: bool,
+    was_inside: u8,
     mutex: Option<ReentrantMutexGuard<'a, ()>>,
 }
 
@@ -33,13 +36,13 @@ pub struct Lock<'a> {
 #[must_use]
 pub struct Entry<'a> {
     door: &'a Door,
-    was_inside: bool,
+    was_inside: u8,
 }
 
 impl Door {
     pub(super) fn new(shared: bool) -> Self {
         let bars = AtomicU8::new(if shared { SHARED } else { 0 });
-        Self { is_inside: AtomicBool::new(false), bars, mutex: ReentrantMutex::new(()) }
+        Self { is_inside: AtomicU8::new(OUTSIDE), bars, mutex: ReentrantMutex::new(()) }
     }
 
     #[inline]
@@ -49,9 +52,9 @@ impl Door {
 
     /// Returns whether we were inside before, and whether we may go on.
     #[inline(always)]
-    fn step_in(&self) -> (bool, bool) {
+    fn step_in(&self) -> (u8, bool) {
         let was_inside = self.is_inside.load(Relaxed);
-        self.is_inside.store(true, Relaxed);
+        self.is_inside.store(INSIDE, Relaxed);
         compiler_fence(SeqCst);
         (was_inside, self.bars.load(Acquire) == 0)
     }
@@ -70,12 +73,12 @@ impl Door {
     }
 
     #[inline(never)]
-    fn wait_outside(&self, was_inside: bool) -> Option<ReentrantMutexGuard<'_, ()>> {
+    fn wait_outside(&self, was_inside: u8) -> Option<ReentrantMutexGuard<'_, ()>> {
         if self.is_shared() {
             return Some(self.mutex.lock());
         }
-        while !was_inside && self.bars.load(Acquire) != 0 {
-            self.is_inside.store(false, Release);
+        while was_inside == OUTSIDE && self.bars.load(Acquire) != 0 {
+            self.is_inside.store(OUTSIDE, Release);
             std::thread::sleep(NAP);
             self.step_in();
         }
@@ -92,7 +95,7 @@ impl Door {
         barrier_on_all_threads();
         let deadline = Instant::now() + patience;
         let is_empty = loop {
-            match self.is_inside.load(Acquire) {
+            match self.is_inside.load(Acquire) == INSIDE {
                 true if Instant::now() < deadline => std::thread::sleep(NAP),
                 is_inside => break !is_inside,
             }
@@ -135,7 +138,7 @@ impl Drop for Entry<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::{AtomicBool, AtomicU64};
 
     use super::*;
 

@@ -12,7 +12,7 @@ use crate::{Endpoint, Outcome};
 impl Worker {
     /// Moves every operation on as far as it can go without waiting, and runs callbacks. Returns
     /// zero if nothing happened, as it does at once from inside a callback of its own.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&self) -> u32 {
         if self.progressing.replace(true) {
             return 0;

@@ -13,7 +13,7 @@ use crate::endpoint::{CopyLane, Notice};
 use crate::inspect;
 use crate::protocol::fragments::stalled_datatype;
 use crate::protocol::{Landing, Receive};
-use crate::wire::{self, Frame, Grant, Offer};
+use crate::wire::{self, Enclosed, Frame, Grant, Offer};
 use crate::{Bytes, Endpoint, Worker};
 
 /// A sender that is in progress delivers a fragment well within this time.
@@ -37,6 +37,7 @@ pub(super) struct Remote {
     grants: Bytes,
     address: u64,
     memory: MemoryType,
+    is_near: bool,
 }
 
 impl Remote {
@@ -58,16 +59,35 @@ pub(super) struct Answer {
 
 impl Offered {
     pub(crate) fn new(endpoint: Rc<Endpoint>, head: &Offer, tail: &[u8]) -> Result<Self> {
-        let copy = || endpoint.worker().copy_of(tail);
         let memory = MemoryType::from_number(head.memory).unwrap_or_default();
         let tail = match tail {
-            _ if head.has_payload != 0 => Tail::Payload(copy()?),
             [] => Tail::None { memory },
-            _ => Tail::Grants(Remote { grants: copy()?, address: head.address, memory }),
+            _ => {
+                let grants = endpoint.worker().copy_of(tail)?;
+                Tail::Grants(Remote {
+                    grants,
+                    address: head.address,
+                    memory,
+                    is_near: head.is_near != 0,
+                })
+            }
         };
+        Ok(Self::of(endpoint, head.offer, head.length, tail))
+    }
+
+    pub(crate) fn enclosed(
+        endpoint: Rc<Endpoint>,
+        head: &Enclosed,
+        payload: &[u8],
+    ) -> Result<Self> {
+        let tail = Tail::Payload(endpoint.worker().copy_of(payload)?);
+        Ok(Self::of(endpoint, head.offer, head.length, tail))
+    }
+
+    fn of(endpoint: Rc<Endpoint>, offer: u64, length: u64, tail: Tail) -> Self {
         let must_release = matches!(tail, Tail::Grants(_));
-        let answer = Answer { era: endpoint.peer_era(), endpoint, offer: head.offer, must_release };
-        Ok(Self { answer, length: head.length as usize, tail })
+        let answer = Answer { era: endpoint.peer_era(), endpoint, offer, must_release };
+        Self { answer, length: length as usize, tail }
     }
 
     pub(crate) fn length(&self) -> usize {
@@ -94,8 +114,7 @@ impl Offered {
 
     /// Completes the sender's request with `status`, and takes none of the data.
     pub(crate) fn decline(self, status: Status) {
-        let Answer { endpoint, offer, .. } = self.answer;
-        endpoint.notify(wire::Release { offer, status: status.into() });
+        self.answer.endpoint.refuse_offer(self.answer.offer, status);
     }
 
     pub(crate) fn accept(self, mut landing: Landing) {
@@ -110,11 +129,7 @@ impl Offered {
         let wanted = landing.want_only_what_fits();
         let (remote, memory) = match tail {
             Tail::Payload(payload) => {
-                landing.append(&payload);
-                if payload.len() < length {
-                    landing.note(stalled_datatype());
-                }
-                return answer.release(landing);
+                return answer.endpoint.land_enclosed(answer.offer, length, &payload, landing);
             }
             Tail::Grants(remote @ Remote { memory, .. }) => (Some(remote), memory),
             Tail::None { memory } => (None, memory),
@@ -141,7 +156,7 @@ impl Answer {
     /// For an offer that is void, whose sender may have kept its registration for us.
     pub(super) fn give_up(self, landing: Landing, status: Status) {
         if self.must_release {
-            self.endpoint.notify(wire::Release { offer: self.offer, status: status.into() });
+            self.endpoint.refuse_offer(self.offer, status);
         }
         landing.fail(status);
     }
@@ -256,14 +271,41 @@ impl Way {
     ) -> Self {
         // Reading from our own worker is one plain copy.
         let is_loopback = Some(lane.port) == endpoint.port();
-        if is_loopback || endpoint.worker().context().settings.rndv_scheme == RendezvousScheme::Read
-        {
+        let scheme = endpoint.worker().context().settings.rndv_scheme;
+        let split_from = match scheme {
+            RendezvousScheme::Split => 0,
+            _ if from.is_near => lane.near_split_from,
+            _ => lane.split_from,
+        };
+        if is_loopback || scheme == RendezvousScheme::Read {
             Self::Read(from)
-        } else if landing.loan().is_some_and(|missing| missing.length() >= lane.split_from) {
+        } else if landing.loan().is_some_and(|missing| missing.length() >= split_from) {
             Split::open(endpoint, lane, from, landing).map_or_else(Self::Read, Self::Split)
         } else {
             Self::Pushed(Some(from))
         }
+    }
+}
+
+impl Endpoint {
+    /// Completes the peer's request with `status`.
+    pub(crate) fn refuse_offer(&self, offer: u64, status: Status) {
+        self.notify(wire::Release { offer, status: status.into() });
+    }
+
+    /// Ends the receive of a message of `length` bytes, whose offer came with this `payload`.
+    pub(crate) fn land_enclosed(
+        &self,
+        offer: u64,
+        length: usize,
+        payload: &[u8],
+        mut landing: Landing,
+    ) {
+        landing.append(payload);
+        if payload.len() < length {
+            landing.note(stalled_datatype());
+        }
+        release(self, offer, landing);
     }
 }
 

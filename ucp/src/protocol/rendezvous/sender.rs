@@ -14,7 +14,7 @@ use crate::inspect::report::Waiting;
 use crate::protocol::message::Message;
 use crate::protocol::{Delivery, Fragments, Plan, Protocol, Step, Work};
 use crate::request::Request;
-use crate::wire::{self, Frame, Head, Offer};
+use crate::wire::{self, Enclosed, Frame, Head, Offer};
 use crate::{Endpoint, Outcome, Source, Worker};
 
 /// Below this, two copies through shared memory beat one between devices, for which two processes
@@ -86,7 +86,9 @@ fn grant(source: &Source, endpoint: &Endpoint) -> Grants {
     }
     let scheme = endpoint.worker().context().settings.rndv_scheme;
     let is_better_staged = grants.pool.is_some() && message.length() < STAGED_BELOW;
-    if scheme == RendezvousScheme::Read || scheme == RendezvousScheme::Auto && !is_better_staged {
+    if matches!(scheme, RendezvousScheme::Read | RendezvousScheme::Split)
+        || scheme == RendezvousScheme::Auto && !is_better_staged
+    {
         if message.memory() == MemoryType::Host {
             grants.add_copy_lane(endpoint, message);
         }
@@ -104,25 +106,36 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
     let length = message.source.length();
     // A small synchronous send needs the answer, but no second trip for its data.
     let enclose = message.delivery == Delivery::Synchronous
+        && message.subject.is_tag()
         && message.fits_one_message(plan)
         && plan.scattered.choose(length) != crate::protocol::Scheme::Rendezvous;
     let grants = if enclose { Grants::default() } else { grant(&message.source, endpoint) };
     let key = offers.with(|offers| offers.insert(None));
-    let whole = message.source.loan();
-    let head = Offer {
-        from: endpoint.name(),
-        length: length as u64,
-        subject: message.subject,
-        offer: key.to_bits(),
-        address: whole.filter(|_| !grants.is_empty()).map_or(0, |whole| whole.address() as u64),
-        memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u32,
-        has_payload: enclose.into(),
+    let (from, offer, subject) = (endpoint.name(), key.to_bits(), message.subject);
+    let sent = if enclose {
+        let head = Enclosed { from, length: length as u64, tag: subject.word, offer };
+        let fill = |room: &mut [u8]| message.source.read_fully(0, room);
+        endpoint.transmit(Enclosed::ID, head.as_bytes(), &[], length, fill)
+    } else {
+        let whole = message.source.loan();
+        let head = Offer {
+            from,
+            length: length as u64,
+            subject,
+            offer,
+            address: whole.filter(|_| !grants.is_empty()).map_or(0, |whole| whole.address() as u64),
+            memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u32,
+            is_near: endpoint.offers_as_near().into(),
+        };
+        let fill = |room: &mut [u8]| grants.pack(room);
+        endpoint.transmit(
+            Offer::ID,
+            head.as_bytes(),
+            message.header(),
+            grants.packed_length(),
+            fill,
+        )
     };
-    let header = message.header.as_ref().map_or(&[][..], |header| header);
-    let tail_length = if enclose { length } else { grants.packed_length() };
-    let sent = endpoint.transmit(Offer::ID, head.as_bytes(), header, tail_length, |room| {
-        if enclose { message.source.read_fully(0, room) } else { grants.pack(room) }
-    });
     if sent == Sent::Full {
         offers.with(|offers| offers.remove(key));
         return Some(message.into());
@@ -132,7 +145,7 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
     let open = OpenOffer {
         endpoint: endpoint.share(),
         fragments: Fragments::new(message.source),
-        subject: message.subject,
+        subject,
         staging: None,
         grants,
         is_enclosed: enclose,
