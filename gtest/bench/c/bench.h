@@ -57,6 +57,8 @@ struct side {
     ucp_request_param_t typed; /* Names the datatype of that shape. */
     char *outbox, *inbox;
     uint64_t sent, received;
+    /* How far apart the two cores were for the last figure. A virtual machine's host moves them. */
+    double line_microseconds;
 };
 
 enum figure { LATENCY, RATE, BANDWIDTH, FOOTPRINT };

@@ -87,8 +87,9 @@ static void print_point(struct side *side, const struct test *test, size_t size,
 {
     double value = measure(side, test, size, seconds);
     if (side->rank == 0) {
-        printf("test=%s\tsize=%zu\tvalue=%.6g\tunit=%s\ttransport=%s\tversion=%s\tlibrary=%s\n",
-               test->name, size, value, UNITS[test->figure],
+        printf("test=%s\tsize=%zu\tvalue=%.6g\tline=%.3g\tunit=%s\ttransport=%s\tversion=%s\t"
+               "library=%s\n",
+               test->name, size, value, side->line_microseconds, UNITS[test->figure],
                test->medium == UCP ? link_transports(side) : MEDIA[test->medium],
                ucp_get_version_string(), link_library());
     }

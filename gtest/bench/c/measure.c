@@ -4,7 +4,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BATCHES = 7, PATIENCE_SECONDS = 60 };
+enum { BATCHES = 7, PATIENCE_SECONDS = 60, LINE_ROUNDS = 100 };
+
+struct batch {
+    double seconds, line_microseconds;
+};
 
 /* Large messages get a smaller window, to bound a round's time and the memory that it walks. */
 static const size_t WINDOW_BYTES = 32 << 20, TOUCHED_WINDOW_BYTES = 4 << 20;
@@ -66,9 +70,17 @@ static uint64_t calibrate(struct side *side, const struct test *test, double bat
     }
 }
 
+static double time_line(struct side *side)
+{
+    line_lat.run(side, LINE_ROUNDS / 10);
+    double start = now();
+    line_lat.run(side, LINE_ROUNDS);
+    return (now() - start) * 1e6 / (2 * LINE_ROUNDS);
+}
+
 static int ascending(const void *left, const void *right)
 {
-    double a = *(const double *)left, b = *(const double *)right;
+    double a = ((const struct batch *)left)->seconds, b = ((const struct batch *)right)->seconds;
     return (a > b) - (a < b);
 }
 
@@ -86,12 +98,14 @@ double measure(struct side *side, const struct test *test, size_t size, double s
     }
 
     uint64_t rounds = calibrate(side, test, seconds / BATCHES);
-    double times[BATCHES];
+    struct batch batches[BATCHES];
     for (int i = 0; i < BATCHES; i++) {
-        times[i] = time_batch(side, test, rounds);
+        batches[i].seconds = time_batch(side, test, rounds);
+        batches[i].line_microseconds = time_line(side);
     }
-    qsort(times, BATCHES, sizeof(times[0]), ascending);
-    double round_microseconds = times[BATCHES / 2] * 1e6 / (double)rounds;
+    qsort(batches, BATCHES, sizeof(batches[0]), ascending);
+    double round_microseconds = batches[BATCHES / 2].seconds * 1e6 / (double)rounds;
+    side->line_microseconds = batches[BATCHES / 2].line_microseconds;
 
     if (test->close != NULL) {
         test->close(side);

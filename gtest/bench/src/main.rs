@@ -27,8 +27,11 @@ struct Options {
     /// the RDMA guest run only with the word `emulated`
     words: Vec<String>,
     /// How many times each figure is taken
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..=1000))]
     rounds: u32,
+    /// Leaves out the tables by size, which take most of the time
+    #[arg(long)]
+    no_sweeps: bool,
     /// The C benchmark, which `make bench-program` builds
     #[arg(long, default_value = "target/bench")]
     program: PathBuf,
@@ -71,7 +74,7 @@ fn compare(options: &Options) -> Result {
         row.sweep.as_ref().map_or(row.name.clone(), |title| format!("sweep {title} SIZE"))
     }));
     names.dedup();
-    rows.retain(|row| row.matches(&options.words));
+    rows.retain(|row| row.matches(&options.words) && !(options.no_sweeps && row.sweep.is_some()));
     ensure!(!rows.is_empty(), "no row has those words; the rows are:\n{}", names.join("\n"));
 
     let rig = Rig::find(&options.program, &options.rust_program)?;

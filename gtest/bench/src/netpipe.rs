@@ -58,7 +58,12 @@ pub fn sample(
             let missing =
                 || Stop::Failed(format!("no rate was printed for {size} bytes\n{output}"));
             let value = time.ok_or_else(missing)?;
-            samples.push(Sample { value, unit: "us".into(), transport: transport.into() });
+            samples.push(Sample {
+                value,
+                unit: "us".into(),
+                transport: transport.into(),
+                cores: None,
+            });
         }
     }
     Ok(samples)

@@ -116,6 +116,33 @@ pub struct Series {
     pub route: Route,
 }
 
+/// Where the two cores were. A virtual machine's host moves them, and figures differ threefold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cores {
+    /// They share a cache.
+    Near,
+    /// On two chiplets or sockets.
+    Far,
+}
+
+impl Cores {
+    pub const BOTH: [Self; 2] = [Self::Near, Self::Far];
+
+    /// By how long a cache line takes between them. A test with one process says zero.
+    pub fn of_line(microseconds: f64) -> Option<Self> {
+        (microseconds > 0.0).then_some(if microseconds < 0.16 { Self::Near } else { Self::Far })
+    }
+}
+
+impl fmt::Display for Cores {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Near => "near",
+            Self::Far => "far",
+        })
+    }
+}
+
 /// One figure to take. Its size is bytes, or for some tests a count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Probe {
@@ -130,6 +157,8 @@ pub struct Sample {
     pub unit: String,
     /// Empty if the program cannot tell.
     pub transport: String,
+    /// `None` if it cannot tell that.
+    pub cores: Option<Cores>,
 }
 
 impl Series {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gtest::{Job, Output, Result, Stop, Tree, ensure, peers};
 
 use crate::netpipe;
-use crate::probe::{Library, Sample, Series, Workload};
+use crate::probe::{Cores, Library, Sample, Series, Workload};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const SECONDS_PER_POINT: &str = "--seconds=0.035";
@@ -75,7 +75,11 @@ impl Rig {
             (_, None) => return Err(Stop::Failed(format!("{} serves only MPI", series.library))),
         };
         let figures = lines.lines().filter(|line| line.contains("\tvalue="));
-        let samples = figures.map(sample_of).collect::<Result<Vec<_>>>()?;
+        let mut samples = figures.map(sample_of).collect::<Result<Vec<_>>>()?;
+        if series.route.is_emulated() {
+            // There the time of a line is the emulator's.
+            samples.iter_mut().for_each(|sample| sample.cores = None);
+        }
         ensure!(samples.len() == sizes.len(), "figures are missing\n{lines}");
         Ok(samples)
     }
@@ -91,7 +95,7 @@ impl Rig {
         let total: f64 =
             total.ok_or_else(|| Stop::Failed(format!("no count\n{output}")))?.trim().parse()?;
         let value = total / COUNTED_MESSAGES as f64;
-        Ok(vec![Sample { value, unit: "count".into(), transport: String::new() }])
+        Ok(vec![Sample { value, unit: "count".into(), transport: String::new(), cores: None }])
     }
 }
 
@@ -113,6 +117,7 @@ fn sample_of(line: &str) -> Result<Sample> {
         value: field(line, "value")?.parse()?,
         unit: field(line, "unit")?.into(),
         transport: field(line, "transport")?.into(),
+        cores: field(line, "line").ok().and_then(|time| Cores::of_line(time.parse().ok()?)),
     })
 }
 

@@ -246,10 +246,10 @@ fn protocols(route: Route) -> Vec<Row> {
         forced(" pushed", &[("UCX_RNDV_THRESH", "0"), ("UCX_RNDV_SCHEME", "am")]),
         forced(" zero-copy", &[("UCX_RNDV_THRESH", "inf"), ("UCX_ZCOPY_THRESH", "0")]),
         forced(" read", &[("UCX_RNDV_THRESH", "0"), ("UCX_RNDV_SCHEME", "get_zcopy")]),
-        forced(" rendezvous", &[("UCX_RNDV_THRESH", "0")]),
+        forced(" split", &[("UCX_RNDV_THRESH", "0"), ("UCX_RNDV_SCHEME", "split")]),
     ];
     let series = Series::new(route, C("tag_lat"));
-    let unfit = if route == Tcp { &[" read", " rendezvous"][..] } else { &[" zero-copy"] };
+    let unfit = if route == Tcp { &[" read", " split"][..] } else { &[" zero-copy"] };
     let fit = FORCED.into_iter().filter(|variant| !unfit.contains(&variant.label));
     let baselines = Vec::from_iter(fit.map(|variant| series.with(variant)));
     let sizes = sizes(4 * MIB).filter(|size| *size >= KIB);
