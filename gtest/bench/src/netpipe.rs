@@ -12,12 +12,25 @@ const CLASSES: [(usize, usize); 3] = [(1 << 10, 5000), (64 << 10, 600), (usize::
 
 /// Two pinned ranks.
 fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
-    let (launcher, program, package) = match mpi {
-        Mpi::OpenMpi => ("mpiexec.openmpi", "NPopenmpi", "netpipe-openmpi"),
-        Mpi::Mpich => ("mpiexec.mpich", "NPmpich2", "netpipe-mpich2"),
+    let (program, package) = match mpi {
+        Mpi::OpenMpi4 => ("NPopenmpi", "netpipe-openmpi"),
+        Mpi::Mpich4 | Mpi::Mpich5 => ("NPmpich2", "netpipe-mpich2"),
+    };
+    let mut preloaded = Vec::from_iter(tree.map(Tree::preload));
+    let launcher = match mpi {
+        Mpi::OpenMpi4 => peers::program("mpiexec.openmpi", package)?,
+        Mpi::Mpich4 => peers::program("mpiexec.mpich", package)?,
+        Mpi::Mpich5 => {
+            let prefix = peers::fetched("mpich5")?;
+            preloaded.push(prefix.join("lib/libmpi.so.12").into());
+            prefix.join("bin/mpiexec")
+        }
     };
     let settings = match (mpi, series.library) {
-        (Mpi::Mpich, _) => MPICH_ON_UCX,
+        (Mpi::Mpich5, Library::Libfabric) => {
+            &[("MPIR_CVAR_CH4_NETMOD", "ofi"), ("MPIR_CVAR_NOLOCAL", "1"), ("FI_PROVIDER", "shm")]
+        }
+        (Mpi::Mpich4 | Mpi::Mpich5, _) => MPICH_ON_UCX,
         (_, Library::Btl) => &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,vader")],
         (_, Library::Libfabric) => &[
             ("OMPI_MCA_pml", "cm"),
@@ -27,11 +40,11 @@ fn job(mpi: Mpi, series: Series, tree: Option<&Tree>) -> Result<Job> {
         _ => OPEN_MPI_ON_UCX,
     };
     let is_rootless = series.variant == Variant::ROOTLESS;
-    Ok(Job::new(peers::program(launcher, package)?)
-        .args((mpi == Mpi::OpenMpi).then_some("--allow-run-as-root"))
+    Ok(Job::new(launcher)
+        .args((mpi == Mpi::OpenMpi4).then_some("--allow-run-as-root"))
         .args(["--bind-to", "core", "-n", "2", "env", "UCX_LOG_LEVEL=info"])
         .args(settings.iter().map(|(name, value)| format!("{name}={value}")))
-        .args(tree.map(|tree| ["LD_PRELOAD".into(), tree.preload()].join("=".as_ref())))
+        .arg(["LD_PRELOAD".into(), preloaded.join(":".as_ref())].join("=".as_ref()))
         .args(["unshare", "--map-root-user"].into_iter().filter(|_| is_rootless))
         .arg(peers::program(program, package)?))
 }

@@ -8,7 +8,7 @@ pub enum Library {
     Ucx,
     /// Open MPI's own shared memory.
     Btl,
-    /// Under Open MPI, with its provider for the route.
+    /// With its provider for the route.
     Libfabric,
 }
 
@@ -65,8 +65,10 @@ impl fmt::Display for Route {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mpi {
-    OpenMpi,
-    Mpich,
+    OpenMpi4,
+    Mpich4,
+    /// conda-forge's, which has libfabric's shared memory. Open MPI does not start on that.
+    Mpich5,
 }
 
 /// What a program is given beside its test, and what rows call that.
@@ -190,8 +192,9 @@ impl fmt::Display for Series {
         let name = match self.workload {
             Workload::C(test) | Workload::Rust(test) => test,
             Workload::Instructions => "instructions",
-            Workload::NetPipe(Mpi::OpenMpi) => "netpipe openmpi",
-            Workload::NetPipe(Mpi::Mpich) => "netpipe mpich",
+            Workload::NetPipe(Mpi::OpenMpi4) => "netpipe openmpi",
+            Workload::NetPipe(Mpi::Mpich4) => "netpipe mpich",
+            Workload::NetPipe(Mpi::Mpich5) => "netpipe mpich5",
         };
         write!(f, "{} {name}{}", self.route, self.variant.label)
     }

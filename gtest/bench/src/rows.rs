@@ -181,7 +181,7 @@ fn user_namespaces() -> Vec<Row> {
         let rootless = plain.with(Variant::ROOTLESS);
         Row::new(format!("{rootless} 8B vs plain"), rootless.at(8), plain.at(8), AtMost(1.1))
     };
-    vec![row(Mpi::OpenMpi), row(Mpi::Mpich)]
+    vec![row(Mpi::OpenMpi4), row(Mpi::Mpich4)]
 }
 
 /// The guest's CPU and devices are software, so these compare only the work that each library does.
@@ -257,9 +257,11 @@ fn protocols(route: Route) -> Vec<Row> {
 }
 
 fn netpipe(route: Route) -> Vec<Row> {
-    let mut rivals = vec![(Mpi::OpenMpi, Library::Ucx), (Mpi::Mpich, Library::Ucx)];
-    // Open MPI 4.1 does not start on libfabric's shared memory.
-    rivals.push((Mpi::OpenMpi, if route == Tcp { Library::Libfabric } else { Library::Btl }));
+    let mut rivals = vec![(Mpi::OpenMpi4, Library::Ucx), (Mpi::Mpich4, Library::Ucx)];
+    rivals.extend(match route {
+        Tcp => &[(Mpi::OpenMpi4, Library::Libfabric)][..],
+        _ => &[(Mpi::OpenMpi4, Library::Btl), (Mpi::Mpich5, Library::Libfabric)],
+    });
     let against = |(mpi, rival)| {
         let series = Series::new(route, Workload::NetPipe(mpi));
         let target = (rival == Library::Ucx).then_some(AtMost(1.0));
