@@ -31,6 +31,10 @@ impl DeviceBuffer {
     pub fn length(&self) -> usize {
         self.0.length()
     }
+
+    pub(crate) fn memory_type(&self) -> MemoryType {
+        self.0.memory_type()
+    }
 }
 
 impl fmt::Debug for DeviceBuffer {
@@ -39,7 +43,7 @@ impl fmt::Debug for DeviceBuffer {
     }
 }
 
-/// What can be sent: a [`Buffer`] or a [`DeviceBuffer`].
+/// What can be sent: a [`Buffer`], a [`DeviceBuffer`] or [`Parts`](crate::Parts).
 pub trait Sendable: 'static + sealed::Sealed {
     /// # Safety
     /// Nobody gets at the value until the engine is done with the source.
@@ -47,7 +51,7 @@ pub trait Sendable: 'static + sealed::Sealed {
     unsafe fn source(&self, worker: &ucp::Worker) -> Result<Source>;
 }
 
-/// What can be received into: a [`BufferMut`] or a [`DeviceBuffer`].
+/// What can be received into: a [`BufferMut`], a [`DeviceBuffer`] or [`Parts`](crate::Parts).
 pub trait Receivable: Sendable {
     /// # Safety
     /// As for [`Sendable::source`].
@@ -61,6 +65,8 @@ mod sealed {
     impl<B: crate::Buffer> Sealed for B {}
     impl Sealed for super::DeviceBuffer {}
     impl Sealed for std::rc::Rc<super::DeviceBuffer> {}
+    impl Sealed for crate::Parts {}
+    impl Sealed for std::rc::Rc<crate::Parts> {}
 }
 
 impl<B: Buffer> Sendable for B {

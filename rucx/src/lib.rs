@@ -24,7 +24,8 @@
 //! by value and gives it back with the result, or in the [`Failure`]. So nothing can free or reuse
 //! memory that is in flight, even if the operation is dropped or leaked, and a program that passes
 //! the same buffers round allocates nothing. The `try_` calls borrow instead, and do only what can
-//! be done at once. A [`DeviceBuffer`] is the same in a GPU's memory.
+//! be done at once. A [`DeviceBuffer`] is the same in a GPU's memory, and [`Parts`] is a
+//! scatter-gather list.
 //!
 //! # Progress
 //!
@@ -58,6 +59,7 @@ mod failure;
 mod listener;
 mod memory;
 mod operation;
+mod parts;
 mod rma;
 mod shared;
 mod stream;
@@ -77,7 +79,9 @@ pub use failure::Failure;
 pub use listener::{ConnectionRequest, Listener};
 pub use memory::Memory;
 pub use operation::{Fetching, Kind, Operation, Received, Receiving, Sending};
+pub use parts::Parts;
 pub use rma::{Atomic, RemoteKey, Word};
+pub use stream::StreamBytes;
 pub use tag::{Claimed, Selector};
 pub use ucp::{Access, Address, Delivery, Features, SocketAddresses, TagInfo, info, inspect};
 pub use ucs::{Error, MemoryType, Result, Status, config};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Access, Atomic, Context, Result, Word};
+use crate::{Access, Atomic, Context, MemoryType, Result, Word};
 
 /// Memory that peers put to, get from and change atomically.
 ///
@@ -20,12 +20,23 @@ impl Context {
     pub fn allocate(&self, length: usize, access: Access) -> Result<Memory> {
         self.0.allocate(length, access).map(Memory)
     }
+
+    /// As [`Self::allocate`], of any type. A GPU's starts undefined, and only peers and CUDA can
+    /// touch it: [`Memory::read`], [`Memory::write`] and [`Memory::fetch`] refuse.
+    pub fn allocate_as(&self, length: usize, access: Access, memory: MemoryType) -> Result<Memory> {
+        self.0.allocate_as(length, access, memory).map(Memory)
+    }
 }
 
 impl Memory {
     /// How many bytes it has.
     pub fn length(&self) -> usize {
         self.0.length()
+    }
+
+    /// As [`DeviceBuffer::address`](crate::DeviceBuffer::address).
+    pub fn address(&self) -> usize {
+        self.0.address()
     }
 
     /// The bytes that a peer gives to [`Endpoint::unpack_key`](crate::Endpoint::unpack_key).
@@ -36,19 +47,27 @@ impl Memory {
     /// Fills `room` from `offset` on.
     #[inline]
     pub fn read(&self, offset: usize, room: &mut [u8]) -> Result<()> {
-        self.0.window().get(self.address_of(offset), room)
+        self.window()?.get(self.address_of(offset), room)
     }
 
     /// Copies `bytes` to `offset`.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        self.0.window().put(self.address_of(offset), bytes)
+        self.window()?.put(self.address_of(offset), bytes)
     }
 
     /// Changes the aligned word at `offset`, atomically with peers, and returns its old value.
     #[inline]
     pub fn fetch<T: Word>(&self, offset: usize, atomic: Atomic<T>) -> Result<T> {
-        self.0.window().apply(self.address_of(offset), atomic.into()).map(T::from_low_bits)
+        self.window()?.apply(self.address_of(offset), atomic.into()).map(T::from_low_bits)
+    }
+
+    #[inline]
+    fn window(&self) -> Result<&uct::Window> {
+        match self.0.memory_type() {
+            MemoryType::Host => Ok(self.0.window()),
+            other => Err(ucs::error!(UNSUPPORTED, "{other} memory is not the CPU's to touch")),
+        }
     }
 
     #[inline]

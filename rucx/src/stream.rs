@@ -1,6 +1,23 @@
 //! A stream of bytes between the two sides of a pair of endpoints.
 
-use crate::{Endpoint, Operation, Receivable, Receiving, Sendable, Sending};
+use std::ops::Deref;
+
+use crate::{Endpoint, Operation, Receivable, Receiving, Result, Sendable, Sending};
+
+/// A run of a stream's bytes, in a buffer that goes back to the worker when this is dropped.
+pub struct StreamBytes {
+    run: ucp::Bytes,
+    start: usize,
+}
+
+impl Deref for StreamBytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.run[self.start..]
+    }
+}
 
 impl Endpoint {
     /// Adds bytes to the stream, which keeps no boundaries between sends.
@@ -34,6 +51,13 @@ impl Endpoint {
     #[inline]
     pub fn stream_receive_exact<B: Receivable>(&self, buffer: B) -> Operation<Receiving<B>> {
         self.stream_receive_units(buffer, usize::MAX)
+    }
+
+    /// Takes the next bytes that have come, if any, without a copy. This makes no progress.
+    #[inline]
+    pub fn stream_take(&self) -> Result<Option<StreamBytes>> {
+        let _inside = self.shared.enter();
+        Ok(self.engine.stream_take()?.map(|(run, start)| StreamBytes { run, start }))
     }
 
     #[inline]

@@ -25,8 +25,17 @@ pub struct Worker {
 impl Context {
     /// Opens the context's devices for the calling thread.
     pub fn worker(&self) -> Result<Worker> {
-        let engine = ucp::Worker::new(&self.0, ucp::WorkerParams::default())?;
-        Ok(Worker { shared: Shared::new(engine) })
+        self.worker_with(ucp::WorkerParams::default())
+    }
+
+    /// As [`Self::worker`], but each call takes the lock that a C program's multi-threaded worker
+    /// takes. It is for measuring that: the worker still stays on its thread.
+    pub fn locking_worker(&self) -> Result<Worker> {
+        self.worker_with(ucp::WorkerParams { shared: true, ..Default::default() })
+    }
+
+    fn worker_with(&self, params: ucp::WorkerParams) -> Result<Worker> {
+        Ok(Worker { shared: Shared::new(ucp::Worker::new(&self.0, params)?) })
     }
 }
 

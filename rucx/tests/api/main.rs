@@ -19,6 +19,7 @@ mod futures;
 mod handlers;
 mod lifetimes;
 mod pair;
+mod parts;
 mod rma;
 mod setup;
 mod stream;

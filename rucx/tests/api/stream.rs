@@ -4,6 +4,7 @@ use crate::pair::{LARGE, Pair, Route, finish, pattern};
 
 on_each_route! {
     bytes_come_in_order_whatever_the_cuts,
+    bytes_can_be_taken_as_they_came,
     closing_returns_the_buffer_of_a_waiting_receive,
 }
 
@@ -15,6 +16,14 @@ fn bytes_come_in_order_whatever_the_cuts(route: Route) {
         came.extend(pair.finish(pair.to_a.stream_receive(vec![0; 70_001])).unwrap().bytes());
     }
     assert!(came == whole);
+}
+
+fn bytes_can_be_taken_as_they_came(route: Route) {
+    let pair = Pair::new(route);
+    assert!(pair.to_a.stream_take().unwrap().is_none());
+    pair.finish(pair.to_b.stream_send("one, two")).unwrap();
+    pair.finish(pair.to_a.stream_receive_exact(vec![0; 5])).unwrap();
+    assert_eq!(*pair.to_a.stream_take().unwrap().unwrap(), *b"two");
 }
 
 fn closing_returns_the_buffer_of_a_waiting_receive(route: Route) {
