@@ -21,9 +21,10 @@ const WITH_GDR: [&str; 5] = ["tags", "atomics", "freed_and_allocated_at", "devic
 
 /// A test of a tool, which takes the value for `LD_LIBRARY_PATH`.
 type ToolTest = fn(&OsString) -> Result;
-const TOOLS: [(&str, ToolTest); 5] = [
+const TOOLS: [(&str, ToolTest); 6] = [
     ("perftest::tag_lat", |libraries| perftest(libraries, "tag_lat")),
     ("perftest::tag_bw", |libraries| perftest(libraries, "tag_bw")),
+    ("perftest::verified", perftest_verifies),
     ("perftest::without_a_gpu", perftest_without_a_gpu),
     ("benchmark", benchmark),
     ("doctor", the_doctor_names_the_cause),
@@ -62,6 +63,18 @@ fn perftest(libraries: &OsString, test: &str) -> Result {
         ensure!(shown == expected, "the server has other memory types\n{output}");
     }
     Ok(())
+}
+
+/// Each kind of test that fills or reads a GPU's memory in a way of its own.
+fn perftest_verifies(libraries: &OsString) -> Result {
+    const SCRIPT: &str = r#"run() { "$0" "$1" -n 2 -w 1 -s 5000 -f --verify -b <(tr ';' '\n' <<<"$2"); }
+        run --local "a -t tag_bw -m cuda -D iov,iov -s 9,3000; b -t ucp_am_lat -m cuda -y
+            c -t ucp_put_lat -m cuda; d -t ucp_get -m host,cuda-managed; e -t ucp_fadd -s 8 -m host,cuda
+            f -t put_lat -x cuda_ipc -D zcopy -m cuda" &&
+        run -l "g -t put_bw -x cuda_copy -m host,cuda; h -t get_bw -x cuda_copy -m cuda -D zcopy""#;
+    let tool = Tree::under_test()?.tool("ucx_perftest");
+    let job = Job::new("bash").args(["-c", SCRIPT]).arg(tool).env("LD_LIBRARY_PATH", libraries);
+    log::ensure_clean(&job.run()?)
 }
 
 fn perftest_without_a_gpu(libraries: &OsString) -> Result {

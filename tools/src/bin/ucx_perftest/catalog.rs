@@ -1,93 +1,124 @@
-//! The tests that `-t` can name. A new one is a [`Workload`] and an entry in [`TESTS`].
+//! The tests that `-t` can name.
 
-use std::num::NonZero;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rucx::transport::AtomicOp;
 
-use anyhow::Result;
-use rucx::Features;
-
-use crate::options::Plan;
-use crate::rig::Rig;
-use crate::tag;
+use self::Action::{Add, Am, Fetch, Get, Put, Stream, Tag, TagSync};
+use self::Layer::{Ucp, Uct};
+use self::Pattern::{Flow, PingPong, Request};
 
 pub struct Test {
     pub name: &'static str,
-    pub title: &'static str,
+    pub layer: Layer,
+    pub action: Action,
     pub pattern: Pattern,
-    pub features: Features,
-    pub prepare: Prepare,
+    /// How many operations it keeps in flight, unless `-O` says.
+    pub window: usize,
+    /// Scripts look for these in the output, so they are the names that UCX gives.
+    pub title: &'static str,
 }
 
-type Prepare = for<'r> fn(&'r Rig<'r>, &Plan, window: usize) -> Result<Box<dyn Workload + 'r>>;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    /// The engine, which chooses transports and protocols.
+    Ucp,
+    /// One transport on one device.
+    Uct,
+}
 
-/// One side's part in a test, with its buffers.
-pub trait Workload {
-    /// Runs one iteration, whose operations may still be in flight afterwards.
-    fn step(&mut self) -> Result<()>;
-
-    /// Waits until every message so far has been received.
-    fn drain(&mut self) -> Result<()> {
-        Ok(())
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Tag,
+    TagSync,
+    Stream,
+    Am,
+    Put,
+    Get,
+    /// An atomic that brings nothing back.
+    Add,
+    Fetch(AtomicOp),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
-    /// Each message waits for an answer.
+    /// Each side answers the other. The figure is half a round trip.
     PingPong,
-    /// Messages go one way, several at a time.
-    Stream,
+    /// The client waits for each result. The figure is a whole round trip.
+    Request,
+    /// The client goes as fast as it can.
+    Flow,
 }
 
-impl Pattern {
-    pub fn window(self, wanted: Option<NonZero<usize>>) -> usize {
-        match self {
-            Self::PingPong => 1,
-            Self::Stream => wanted.map_or(32, NonZero::get),
-        }
+impl Layer {
+    pub fn name(self) -> &'static str {
+        if self == Ucp { "UCP" } else { "UCT" }
     }
 }
 
-static TESTS: [Test; 4] = [
-    Test {
-        name: "tag_lat",
-        title: "tag match latency",
-        pattern: Pattern::PingPong,
-        features: Features::TAG,
-        prepare: tag::ping_pong::<false>,
-    },
-    Test {
-        name: "tag_bw",
-        title: "tag match bandwidth",
-        pattern: Pattern::Stream,
-        features: Features::TAG,
-        prepare: tag::stream::<false>,
-    },
-    Test {
-        name: "tag_sync_lat",
-        title: "tag sync match latency",
-        pattern: Pattern::PingPong,
-        features: Features::TAG,
-        prepare: tag::ping_pong::<true>,
-    },
-    Test {
-        name: "tag_sync_bw",
-        title: "tag sync match bandwidth",
-        pattern: Pattern::Stream,
-        features: Features::TAG,
-        prepare: tag::stream::<true>,
-    },
+impl Action {
+    pub fn is_one_sided(self) -> bool {
+        matches!(self, Put | Get) || self.is_atomic()
+    }
+
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Add | Fetch(_))
+    }
+}
+
+const fn test(
+    name: &'static str,
+    (layer, action, pattern): (Layer, Action, Pattern),
+    window: usize,
+    title: &'static str,
+) -> Test {
+    Test { name, layer, action, pattern, window, title }
+}
+
+const FADD: Action = Fetch(AtomicOp::Add);
+const SWAP: Action = Fetch(AtomicOp::Swap);
+const CSWAP: Action = Fetch(AtomicOp::CompareSwap);
+
+#[rustfmt::skip]
+static TESTS: [Test; 26] = [
+    test("am_lat",       (Uct, Am, PingPong),      1,  "active message latency"),
+    test("am_bw",        (Uct, Am, Flow),          1,  "active message bandwidth / message rate"),
+    test("put_lat",      (Uct, Put, PingPong),     1,  "put latency"),
+    test("put_bw",       (Uct, Put, Flow),         32, "put bandwidth / message rate"),
+    test("get",          (Uct, Get, Request),      1,  "get latency / bandwidth / message rate"),
+    test("get_bw",       (Uct, Get, Flow),         32, "get bandwidth / message rate"),
+    test("add_lat",      (Uct, Add, PingPong),     1,  "atomic add latency"),
+    test("add_mr",       (Uct, Add, Flow),         1,  "atomic add message rate"),
+    test("fadd",         (Uct, FADD, Request),     1,  "atomic fetch-and-add latency / rate"),
+    test("swap",         (Uct, SWAP, Request),     1,  "atomic swap latency / rate"),
+    test("cswap",        (Uct, CSWAP, Request),    1,  "atomic compare-and-swap latency / rate"),
+    test("tag_lat",      (Ucp, Tag, PingPong),     1,  "tag match latency"),
+    test("tag_bw",       (Ucp, Tag, Flow),         32, "tag match bandwidth"),
+    test("tag_sync_lat", (Ucp, TagSync, PingPong), 1,  "tag sync match latency"),
+    test("tag_sync_bw",  (Ucp, TagSync, Flow),     32, "tag sync match bandwidth"),
+    test("stream_lat",   (Ucp, Stream, PingPong),  1,  "stream latency"),
+    test("stream_bw",    (Ucp, Stream, Flow),      1,  "stream bandwidth"),
+    test("ucp_am_lat",   (Ucp, Am, PingPong),      1,  "am latency"),
+    test("ucp_am_bw",    (Ucp, Am, Flow),          32, "am bandwidth / message rate"),
+    test("ucp_put_lat",  (Ucp, Put, PingPong),     1,  "put latency"),
+    test("ucp_put_bw",   (Ucp, Put, Flow),         32, "put bandwidth"),
+    test("ucp_get",      (Ucp, Get, Request),      1,  "get latency / bandwidth / message rate"),
+    test("ucp_add",      (Ucp, Add, Flow),         1,  "atomic add bandwidth / message rate"),
+    test("ucp_fadd",     (Ucp, FADD, Request),     1,  "atomic fetch-and-add latency / bandwidth / rate"),
+    test("ucp_swap",     (Ucp, SWAP, Request),     1,  "atomic swap latency / bandwidth / rate"),
+    test("ucp_cswap",    (Ucp, CSWAP, Request),    1,  "atomic compare-and-swap latency / bandwidth / rate"),
 ];
 
 pub fn names() -> String {
     Vec::from_iter(TESTS.iter().map(|test| test.name)).join(", ")
 }
 
-pub fn find(name: &str) -> Result<&'static Test, String> {
-    let found = TESTS.iter().find(|test| test.name.eq_ignore_ascii_case(name.trim()));
-    found.ok_or_else(|| format!("this build has no such test; it has {}", names()))
+pub fn parser() -> impl TypedValueParser<Value = &'static Test> {
+    PossibleValuesParser::new(TESTS.iter().map(|test| test.name)).try_map(|name| {
+        TESTS.iter().find(|test| test.name.eq_ignore_ascii_case(&name)).ok_or("no such test")
+    })
 }
 
 pub fn help() -> String {
-    let lines = TESTS.iter().map(|test| format!("\n{:>14} - {}", test.name, test.title));
-    String::from_iter(["The test to run:".to_owned()].into_iter().chain(lines))
+    let line = |test: &Test| format!("\n{:>14}  {}  {}", test.name, test.layer.name(), test.title);
+    String::from_iter(["The test to run:".to_owned()].into_iter().chain(TESTS.iter().map(line)))
 }

@@ -1,82 +1,59 @@
 //! The command line.
 
-use std::num::NonZero;
+use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use clap::{Args, Parser};
 
-use crate::catalog::{self, Test};
-use crate::memory::Memories;
+use crate::plan::{Plan, Sweep};
 
-/// The most that a default warm-up runs.
-const USUAL_WARM_UP: u64 = 10_000;
-/// The most operations that a test may keep in flight.
-const MAX_WINDOW: i64 = 1 << 16;
+const USUAL_PORT: u16 = 13337;
 
-/// Measures latency and bandwidth between two processes. Start the server with no address, then
-/// the client with the server's. The client chooses the test, and UCX_TLS the transport.
+/// Measures latency and bandwidth between two processes. Start the server with no address and then
+/// the client with the server's, or start both with --local, mpirun or srun. The client chooses
+/// the tests.
 #[derive(Parser)]
 #[command(name = "ucx_perftest", args_override_self = true)]
 pub struct Options {
     /// The server's host name or IP address
     pub server: Option<String>,
-    /// The TCP port over which the two sides set the test up
-    #[arg(short, default_value_t = 13337)]
-    pub port: u16,
-    /// Set the test up over IPv6
+    /// The TCP port over which the two sides set the tests up [default: 13337]
+    #[arg(short)]
+    pub port: Option<u16>,
+    /// Set the tests up over IPv6
     #[arg(short = '6')]
     pub ipv6: bool,
     /// Play both sides in this process
     #[arg(short, conflicts_with = "server")]
     pub loopback: bool,
-    /// Run only on these CPUs, such as 0,2
+    /// Start the server too, as a second process on this host
+    #[arg(long, conflicts_with_all = ["server", "loopback"])]
+    pub local: bool,
+    /// Serve the process that has started this one, over the standard input
+    #[arg(long, hide = true)]
+    pub serve_parent: bool,
+    /// Run only on these CPUs, such as 0,2. Threads get one each, and --local gives each side half
     #[arg(short, value_delimiter = ',')]
     pub cpus: Vec<usize>,
+    /// Run each line of this file: a name, then flags of a test. Several files multiply
+    #[arg(short, value_name = "FILE")]
+    pub batches: Vec<PathBuf>,
+    /// Run each test at sizes that double from FROM to TO, such as 8:4M, in place of -s
+    #[arg(long, value_name = "FROM:TO", value_parser = Sweep::parse)]
+    pub sweep: Option<Sweep>,
+    /// Measure this host's costs for the choice of protocols, and write them as settings
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "ucx.conf")]
+    #[arg(conflicts_with_all = ["server", "loopback", "batches", "sweep", "test", "json", "svg"])]
+    pub calibrate: Option<PathBuf>,
     #[command(flatten)]
     pub plan: Plan,
     #[command(flatten)]
     pub style: Style,
+    #[command(flatten)]
+    absent: Absent,
 }
 
-/// What both sides must agree on. The server reads it from the client's command line.
 #[derive(Args, Clone)]
-#[command(next_help_heading = "The test")]
-pub struct Plan {
-    #[arg(short, value_parser = catalog::find, help = catalog::help())]
-    pub test: Option<&'static Test>,
-    /// Bytes in each message
-    #[arg(short, default_value_t = 8)]
-    pub size: usize,
-    /// The memory that is sent from and, after a comma, received into: host, cuda or cuda-managed
-    #[arg(short, default_value = "host", value_parser = Memories::parse)]
-    pub memories: Memories,
-    /// Iterations to measure
-    #[arg(short = 'n', default_value = "1000000")]
-    pub iterations: NonZero<u64>,
-    /// Iterations to run first, unmeasured [default: a tenth of -n, up to 10000]
-    #[arg(short)]
-    warm_up: Option<u64>,
-    /// Operations that a bandwidth test keeps in flight; 0 leaves it to the test
-    #[arg(short = 'O', default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=MAX_WINDOW))]
-    outstanding: u32,
-    /// Receive with a mask that matches every tag
-    #[arg(short = 'C')]
-    pub wildcard: bool,
-    /// Give the context the wake-up feature, to see what that costs
-    #[arg(short = 'I')]
-    pub wakeup: bool,
-}
-
-impl Plan {
-    pub fn warm_up(&self) -> u64 {
-        self.warm_up.unwrap_or(self.iterations.get().div_ceil(10).min(USUAL_WARM_UP))
-    }
-
-    pub fn window(&self, test: &Test) -> usize {
-        test.pattern.window(NonZero::new(self.outstanding as usize))
-    }
-}
-
-#[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Output")]
 pub struct Style {
     /// Print the final figures only
@@ -91,9 +68,76 @@ pub struct Style {
     /// The percentile of the iterations' times to show
     #[arg(short = 'R', default_value_t = 50.0, value_parser = percentile)]
     pub rank: f64,
+    /// Add the transports that were used to the final figures
+    #[arg(short = 'X')]
+    pub extra: bool,
+    /// Print no notes and no errors. The exit status still tells of a failure
+    #[arg(short)]
+    pub quiet: bool,
+    /// Add the least and the greatest time, and the 50th to 99.9th percentiles
+    #[arg(long)]
+    pub percentiles: bool,
+    /// Show how far a test has come, even if the standard error is no terminal
+    #[arg(long)]
+    pub progress: bool,
+    /// Write the results as JSON. With -, they replace the table
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Plot time and bandwidth by size. With -, the plot replaces the table
+    #[arg(long, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
+    /// Let --json, --svg and --calibrate replace a file
+    #[arg(long)]
+    pub force: bool,
+}
+
+/// UCX's other ways to set a test up.
+#[derive(Args)]
+#[command(next_help_heading = "Refused")]
+struct Absent {
+    /// Set the tests up over InfiniBand's management datagrams
+    #[arg(short = 'K', value_name = "CA:PORT")]
+    management_port: Option<String>,
+    /// Hand the operations to a daemon here
+    #[arg(short = 'g', long, value_name = "ADDRESS")]
+    daemon_local: Option<String>,
+    /// Hand the operations to a daemon at the server
+    #[arg(short = 'G', long, value_name = "ADDRESS")]
+    daemon_remote: Option<String>,
+}
+
+impl Options {
+    pub fn port(&self) -> u16 {
+        self.port.unwrap_or(USUAL_PORT)
+    }
+
+    pub fn refuse_what_is_absent(&self) -> Result<()> {
+        let Absent { management_port, daemon_local, daemon_remote } = &self.absent;
+        let server = self.server.as_deref().unwrap_or_default();
+        if management_port.is_some() || server.starts_with("lid:") || server.starts_with("guid:") {
+            bail!(
+                "rucx cannot set a test up over management datagrams (-K, lid:, guid:): \
+                 name the server's host, which any IP network may reach"
+            );
+        }
+        if daemon_local.is_some() || daemon_remote.is_some() {
+            bail!("rucx has no daemon to hand operations to (-g, -G)");
+        }
+        Ok(())
+    }
 }
 
 fn percentile(text: &str) -> Result<f64, &'static str> {
     let rank = text.trim().parse().ok().filter(|rank| (0.0..=100.0).contains(rank));
     rank.ok_or("expected a number from 0 to 100")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_flags_do_not_clash() {
+        super::Options::command().debug_assert();
+    }
 }
