@@ -16,6 +16,7 @@
 //! ```
 
 mod held;
+mod index;
 mod invalidator;
 mod queue;
 mod regions;
@@ -159,10 +160,8 @@ impl<R> Cache<R> {
         let Some(mut regions) = self.lock() else {
             return Ok(Held::new(range.clone(), registrar.register(range)?));
         };
-        match regions.find(&range) {
-            Some(held) if registrar.accepts(held) => Ok(held.clone()),
-            _ => regions.register(range, &mut registrar),
-        }
+        let hit = regions.recall(&range).filter(|held| registrar.accepts(held));
+        hit.map_or_else(|| regions.find_or_register(range, &mut registrar), Ok)
     }
 
     /// Hides a region from lookups. It is deregistered when its last holder lets go.
@@ -175,12 +174,6 @@ impl<R> Cache<R> {
     /// Deregisters the idle regions that have been unmapped, as each lookup does.
     pub fn collect(&self) {
         drop(self.lock());
-    }
-
-    /// Deregisters the least recently used idle regions until `bytes` are free, as for another
-    /// user of the limit on locked memory. Returns whether there were any.
-    pub fn evict(&self, bytes: usize) -> bool {
-        self.lock().is_some_and(|mut regions| regions.evict(bytes))
     }
 
     /// The regions, less those that have gone stale. `None` if nothing may be kept.
