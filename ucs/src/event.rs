@@ -6,6 +6,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
 use crate::{Error, Result};
 
@@ -133,6 +134,35 @@ impl Signal {
 }
 
 impl AsFd for Signal {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Its descriptor is readable from the time that it is set for, until it is set again or unset.
+#[derive(Debug)]
+pub struct Timer(TimerFd);
+
+impl Timer {
+    pub fn new() -> Result<Self> {
+        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
+        let fd = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags);
+        fd.map(Self).map_err(|errno| Error::os("cannot create a timer", errno))
+    }
+
+    pub fn set(&self, delay: Duration) -> Result<()> {
+        // To the kernel, zero means never.
+        let delay = delay.clamp(Duration::from_nanos(1), Duration::from_secs(u32::MAX.into()));
+        let set = self.0.set(Expiration::OneShot(delay.into()), TimerSetTimeFlags::empty());
+        set.map_err(|errno| Error::os("cannot set a timer", errno))
+    }
+
+    pub fn unset(&self) -> Result<()> {
+        self.0.unset().map_err(|errno| Error::os("cannot unset a timer", errno))
+    }
+}
+
+impl AsFd for Timer {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -26,7 +26,7 @@ pub mod time;
 
 pub use buffer_pool::BufferPool;
 pub use error::{Error, Result};
-pub use event::{EventSet, Interest, Signal};
+pub use event::{EventSet, Interest, Signal, Timer};
 pub use lent::Lent;
 pub use memory_type::{Allocation, MemoryType, MemoryTypes};
 pub use range_map::RangeMap;

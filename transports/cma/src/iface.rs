@@ -1,12 +1,11 @@
 use std::io::{IoSlice, IoSliceMut};
-use std::sync::atomic::AtomicU32;
 
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 use ucs::{Error, Result, bail, error};
 use uct::transport::Guard;
-use uct::{Capabilities, ConnectParams, Cost, Events, IfaceAttr, Window};
+use uct::{Capabilities, ConnectParams, Cost, IfaceAttr, Window};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::domain::RegionKey;
@@ -55,19 +54,6 @@ impl uct::transport::Iface for Iface {
             );
         }
         Ok(ep)
-    }
-
-    fn attention(&self) -> &AtomicU32 {
-        static NEVER: AtomicU32 = AtomicU32::new(0);
-        &NEVER
-    }
-
-    fn progress(&self, _: &Events<'_>) -> u32 {
-        0
-    }
-
-    fn arm(&self) -> bool {
-        true
     }
 }
 

@@ -5,15 +5,14 @@ mod gdrapi;
 mod windows;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use cuda_driver::Driver;
 use ucs::config::Source;
 use ucs::{MemoryTypes, Result, bail};
 use uct::transport::{self, AnyIface};
 use uct::{
-    Capabilities, ConnectParams, Cost, DeviceKind, DomainAttr, Events, IfaceAttr, IfaceParams,
-    Name, Resource,
+    Capabilities, ConnectParams, Cost, DeviceKind, DomainAttr, IfaceAttr, IfaceParams, Name,
+    Resource,
 };
 
 use crate::gdrapi::Gdr;
@@ -91,19 +90,6 @@ impl transport::Iface for Iface {
             bail!(UNREACHABLE, "{NAME} connects only to itself");
         }
         Ok(Ep(self.windows.clone()))
-    }
-
-    fn attention(&self) -> &AtomicU32 {
-        static NEVER: AtomicU32 = AtomicU32::new(0);
-        &NEVER
-    }
-
-    fn progress(&self, _: &Events<'_>) -> u32 {
-        0
-    }
-
-    fn arm(&self) -> bool {
-        true
     }
 }
 

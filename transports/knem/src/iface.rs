@@ -1,8 +1,7 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use ucs::{Result, bail, error};
-use uct::{Capabilities, ConnectParams, Cost, Events, IfaceAttr};
+use uct::{Capabilities, ConnectParams, Cost, IfaceAttr};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::domain::{Labelled, RegionKey};
@@ -25,6 +24,7 @@ pub(crate) struct Iface {
 
 impl Iface {
     pub(crate) fn new(device: Arc<Device>, speeds: &ucs::Speeds) -> Result<Self> {
+        // An estimate: two system calls, and a copy that need not pin its pages as cma's does.
         let cost = Cost {
             latency: 0.0,
             overhead: speeds.kernel_call / 1.5,
@@ -43,8 +43,6 @@ impl uct::transport::Iface for Iface {
     type Ep = Ep;
 
     fn attr(&self) -> IfaceAttr {
-        // An estimate: two system calls, and a copy by the page that need not pin them as cma's does.
-
         IfaceAttr::new(Capabilities::REMOTE_COPY, self.cost)
     }
 
@@ -62,19 +60,6 @@ impl uct::transport::Iface for Iface {
         (peer.identity.confirm(&self.device))
             .map_err(|why| error!(UNREACHABLE, "cannot find the peer's iface: {why}"))?;
         Ok(Ep(Arc::clone(&self.device)))
-    }
-
-    fn attention(&self) -> &AtomicU32 {
-        static NEVER: AtomicU32 = AtomicU32::new(0);
-        &NEVER
-    }
-
-    fn progress(&self, _: &Events<'_>) -> u32 {
-        0
-    }
-
-    fn arm(&self) -> bool {
-        true
     }
 }
 

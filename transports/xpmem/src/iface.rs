@@ -1,9 +1,8 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use ucs::{Key, Result, bail, error};
 use uct::transport::Guard;
-use uct::{Capabilities, ConnectParams, Cost, Events, IfaceAttr, Window};
+use uct::{Capabilities, ConnectParams, Cost, IfaceAttr, Window};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::domain::{Owner, RegionKey, Shared};
@@ -59,19 +58,6 @@ impl uct::transport::Iface for Iface {
             bail!(UNREACHABLE, "the segment's process has closed the iface, or is not the peer");
         }
         Ok(Ep { owner, peer })
-    }
-
-    fn attention(&self) -> &AtomicU32 {
-        static NEVER: AtomicU32 = AtomicU32::new(0);
-        &NEVER
-    }
-
-    fn progress(&self, _: &Events<'_>) -> u32 {
-        0
-    }
-
-    fn arm(&self) -> bool {
-        true
     }
 }
 

@@ -11,7 +11,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, alarm, fork};
 use ucs::background::{self, Watch};
 use ucs::system::Origin;
-use ucs::{EventSet, Interest, Signal};
+use ucs::{EventSet, Interest, Signal, Timer};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -79,6 +79,19 @@ fn dropping_a_watch_waits_for_its_handler() {
     drop(watch);
     assert_eq!(reports.try_iter().last(), Some("finished"));
     assert_eq!(reports.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+}
+
+#[test]
+fn a_timer_is_readable_from_its_time_until_it_is_set_again_or_unset() {
+    let (timer, events) = (Timer::new().unwrap(), EventSet::new().unwrap());
+    events.add(timer.as_fd(), 0, Interest::READ).unwrap();
+    let ready_within = |time| events.wait(Some(time), |_, _| {}).unwrap();
+    for take_back in [|timer: &Timer| timer.set(Duration::MAX), Timer::unset] {
+        timer.set(Duration::ZERO).unwrap();
+        assert_eq!([PATIENCE, Duration::ZERO].map(ready_within), [1, 1]);
+        take_back(&timer).unwrap();
+        assert_eq!(ready_within(Duration::ZERO), 0);
+    }
 }
 
 #[test]

@@ -128,11 +128,17 @@ pub trait Iface: 'static {
     /// [`Sent::Full`] until it has one.
     fn connect(&self, address: &[u8], params: ConnectParams) -> Result<Self::Ep>;
 
-    /// A word, always the same one, that is zero while progress has nothing to do.
-    fn attention(&self) -> &AtomicU32;
+    /// A word, always the same one, that is zero while progress has nothing to do. An iface
+    /// whose operations all end inside their calls leaves this and the next three as they are.
+    fn attention(&self) -> &AtomicU32 {
+        static NEVER: AtomicU32 = AtomicU32::new(0);
+        &NEVER
+    }
 
     /// Handles a bounded batch of events, and returns how many.
-    fn progress(&self, events: &Events<'_>) -> u32;
+    fn progress(&self, _events: &Events<'_>) -> u32 {
+        0
+    }
 
     /// What to wait on after [`Self::arm`]. `None` if the iface was not opened for wake-up, or
     /// never has an event.
@@ -142,7 +148,9 @@ pub trait Iface: 'static {
 
     /// Returns false if there is work to do now. Otherwise the event descriptor is not readable
     /// until there is: an event, or room on an endpoint whose last send was [`Sent::Full`].
-    fn arm(&self) -> bool;
+    fn arm(&self) -> bool {
+        self.attention().load(std::sync::atomic::Ordering::Relaxed) == 0
+    }
 }
 
 /// The way to one peer iface. Its messages arrive in order, whole and once.
