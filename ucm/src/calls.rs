@@ -9,7 +9,7 @@ use std::{mem, ptr};
 
 use libc::{MAP_FAILED, off_t};
 
-use crate::kernel::{self, program_break, syscall};
+use crate::kernel::{self, Address, program_break, syscall};
 use crate::registry::{dispatch, is_wanted, report_mapped, report_unmapped};
 use crate::{Event, Events, maps};
 
@@ -49,8 +49,6 @@ macro_rules! call {
         }
     };
 }
-
-type Address = *mut c_void;
 
 call!(MMAP, Mmap, fn mmap(address: Address, size: usize, prot: c_int, flags: c_int, fd: c_int,
     offset: off_t) -> Address, fails with MAP_FAILED, made by kernel::mmap);

@@ -32,7 +32,7 @@ impl Events {
     /// The events of the C library.
     pub const HOST: Self = Self::all().difference(Self::DEVICE);
     /// The events that are about a range, and not about a call.
-    pub const RANGES: Self = Self::VM_MAPPED.union(Self::VM_UNMAPPED).union(Self::DEVICE);
+    pub(crate) const RANGES: Self = Self::VM_MAPPED.union(Self::VM_UNMAPPED).union(Self::DEVICE);
 }
 
 impl fmt::Display for Events {

@@ -11,7 +11,7 @@ use std::ptr;
 
 use libc::{MAP_FAILED, off_t};
 
-type Address = *mut c_void;
+pub(crate) type Address = *mut c_void;
 
 unsafe extern "C" {
     /// The program's break, as the C library believes it to be.

@@ -53,10 +53,6 @@ impl MemoryTypeCache {
         Ok(Self { is_on: installed.is_ok() })
     }
 
-    pub fn is_on(self) -> bool {
-        self.is_on
-    }
-
     /// The device allocation that a buffer is in, or `None` for host memory. `ask` puts that
     /// question to the driver. An empty buffer is host memory.
     #[inline]

@@ -8,6 +8,7 @@ use ucs::{Result, bail};
 
 use crate::seam::{Gid, Link, Path, Place, Port};
 use crate::settings::Settings;
+use crate::wire::Address;
 
 /// The bit of a partition key that lets its holder talk to limited members.
 pub const FULL_MEMBER: u16 = 0x8000;
@@ -87,8 +88,12 @@ impl Fabric {
         Ok(Path { peer: *peer, mtu: own.mtu.min(peer.mtu), ..self.loopback })
     }
 
-    /// Ranks a peer's ports, so that the one on our own network comes first.
-    pub fn affinity(&self, peer: &Place) -> u8 {
+    /// Ranks a peer's addresses, so that the one on the network of our `own` comes first.
+    pub fn affinity_of(&self, own: &Address, peer: &[u8]) -> u8 {
+        own.parse_peer(peer).map_or(0, |peer| self.affinity(&peer.place))
+    }
+
+    fn affinity(&self, peer: &Place) -> u8 {
         let shared = shared_bits(self.port.place.gid, peer.gid);
         let telling = if peer.link == Link::Infiniband { shared.min(SUBNET_BITS) } else { shared };
         self.path_to(peer).map_or(0, |_| 1 + telling as u8)

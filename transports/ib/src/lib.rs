@@ -1,30 +1,31 @@
 //! The transports over InfiniBand and RoCE.
 //!
 //! There are two protocols, `reliable` for RC and DC and `datagram` for UD. Both are generic over
-//! the traits in [`seam`], which [`verbs`] and `mlx5` implement. A [`Transport`] joins a protocol
-//! to one kind of queues, and a [`Domain`] offers transports on each port of a device.
+//! the traits in [`seam`], which `verbs` and `mlx5` implement. A `Transport` joins a protocol
+//! to one kind of queues, and a `Domain` offers transports on each port of a device.
 
 mod baton;
 mod buffers;
 mod datagram;
 mod domain;
-pub mod fabric;
+mod fabric;
 mod linger;
 mod memlock;
 mod mlx5;
+mod pressure;
 mod reliable;
 pub mod seam;
 mod self_test;
 pub mod settings;
 mod site;
 mod topology;
-pub mod verbs;
+mod verbs;
 mod wire;
 
 use ucs::Result;
 use ucs::config::{Declaration, Source};
 
-pub use crate::domain::{Domain, Transport};
+use crate::domain::{Domain, Transport};
 use crate::settings::Settings;
 use crate::verbs::{Context, RcQueues, UdQueues};
 

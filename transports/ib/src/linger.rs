@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use ucs::system::{Origin, PerProcess};
 use ucs::{Key, Slab};
 
+use crate::baton::Visitor;
+
 /// How long to wait for a goodbye to leave. Its loss only makes the peer find out later.
 pub const COURTESY: Duration = Duration::from_millis(100);
 
@@ -26,6 +28,15 @@ pub fn until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool {
     true
 }
 
+/// The same, for the sends of an iface that is closing.
+pub fn for_delivery(timeout: Duration, is_delivered: impl FnMut() -> bool) -> bool {
+    let is_delivered = until(timeout, is_delivered);
+    if !is_delivered {
+        log::info!("closing with sends that a peer has not confirmed within {timeout:?}");
+    }
+    is_delivered
+}
+
 struct Duty {
     timeout: Duration,
     /// Moves an iface's sends along, and says whether all have arrived.
@@ -39,12 +50,17 @@ static DUTIES: PerProcess<Mutex<Slab<Duty>>> = PerProcess::new();
 pub struct AtExit(Key, Origin);
 
 impl AtExit {
-    pub fn new(timeout: Duration, is_delivered: impl Fn() -> bool + Send + 'static) -> Self {
+    pub fn new<H: Send + 'static>(
+        timeout: Duration,
+        hub: Visitor<H>,
+        is_delivered: fn(&mut H) -> bool,
+    ) -> Self {
         static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
         if !IS_REGISTERED.swap(true, Relaxed) {
             // SAFETY: libc runs the handler before this library could be unloaded.
             unsafe { libc::atexit(deliver_all) };
         }
+        let is_delivered = move || hub.visit(is_delivered) == Some(true);
         let duty = Duty { timeout, is_delivered: Box::new(is_delivered) };
         Self(DUTIES.get().lock().insert(duty), Origin::here())
     }

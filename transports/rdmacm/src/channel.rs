@@ -6,10 +6,9 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use rdma_sys::cm::*;
 use ucs::system::Origin;
-use ucs::{Error, EventSet, Interest, Result, Status, error};
+use ucs::{Error, EventSet, Interest, Result, Status, Timer, error};
 use uct::cm::{self, Ends};
 
 use crate::id::{Event, Id};
@@ -39,7 +38,7 @@ pub struct Channel {
     /// The identifier, the queue pair and the timer.
     ready: EventSet,
     /// Is due at once while `receive` has something to say, and otherwise at the next probe.
-    timer: TimerFd,
+    timer: Timer,
     next_probe: Instant,
     stage: Stage,
     has_shut_down: bool,
@@ -48,10 +47,7 @@ pub struct Channel {
 
 impl Channel {
     fn new(id: Id, stage: Stage) -> Result<Self> {
-        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
-        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)
-            .map_err(|errno| Error::os("cannot create a connection's timer", errno))?;
-        let ready = EventSet::new()?;
+        let (timer, ready) = (Timer::new()?, EventSet::new()?);
         ready.add(id.as_fd(), 0, Interest::READ)?;
         ready.add(timer.as_fd(), 0, Interest::READ)?;
         let (next_probe, origin) = (Instant::now() + PROBE_PERIOD, Origin::here());
@@ -142,9 +138,7 @@ impl Channel {
     fn set_timer(&self) -> Result<()> {
         let has_input = |one: &QueuePair| !one.input.is_empty() || one.input_has_ended;
         let has_news = self.is_over() || self.queue_pair.as_ref().is_some_and(has_input);
-        let delay = if has_news { Duration::from_nanos(1) } else { PROBE_PERIOD };
-        let set = self.timer.set(Expiration::OneShot(delay.into()), TimerSetTimeFlags::empty());
-        set.map_err(|errno| Error::os("cannot set a connection's timer", errno))
+        self.timer.set(if has_news { Duration::ZERO } else { PROBE_PERIOD })
     }
 
     fn linger(&mut self) {

@@ -2,17 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
-use std::fmt::Display;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{SockaddrLike, SockaddrStorage};
-use rdma_sys::Owned;
 use rdma_sys::cm::*;
+use rdma_sys::{Owned, never_block, status};
 use ucs::{Error, Result};
 use uct::Name;
 use uct::cm::Ends;
@@ -41,16 +39,6 @@ pub struct Id {
     id: Owned<rdma_cm_id>,
     events: Owned<rdma_event_channel>,
     cm: &'static Cm,
-}
-
-pub fn check(code: c_int, what: impl Display) -> Result<()> {
-    let cause = io::Error::last_os_error();
-    if code == 0 { Ok(()) } else { Err(Error::os(format_args!("cannot {what}"), cause)) }
-}
-
-pub fn never_block(fd: BorrowedFd<'_>) -> Result<()> {
-    let set = fcntl(fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK));
-    set.map(drop).map_err(|errno| Error::os("cannot make a descriptor non-blocking", errno))
 }
 
 fn event_channel(cm: &Cm) -> Result<Owned<rdma_event_channel>> {
@@ -99,7 +87,7 @@ impl Id {
         let cm = Cm::get()?;
         let events = event_channel(cm)?;
         // SAFETY: both are live, and the request's event has been acknowledged.
-        check(unsafe { (cm.rdma_migrate_id)(request.id.raw(), events.raw()) }, "adopt a client")?;
+        status(unsafe { (cm.rdma_migrate_id)(request.id.raw(), events.raw()) }, "adopt a client")?;
         Ok(Self { id: request.id, events, cm })
     }
 
@@ -129,12 +117,12 @@ impl Id {
         let storage = SockaddrStorage::from(address);
         // SAFETY: the identifier is live, and the address outlives the call.
         let code = unsafe { (self.cm.rdma_bind_addr)(self.raw(), storage.as_ptr()) };
-        check(code, format_args!("bind an RDMA connection to {address}"))
+        status(code, format_args!("bind an RDMA connection to {address}"))
     }
 
     pub fn listen(&self) -> Result<()> {
         // SAFETY: the identifier is live. Zero asks for the longest backlog that the kernel allows.
-        check(unsafe { (self.cm.rdma_listen)(self.raw(), 0) }, "listen for RDMA connections")
+        status(unsafe { (self.cm.rdma_listen)(self.raw(), 0) }, "listen for RDMA connections")
     }
 
     pub fn resolve_address(
@@ -149,13 +137,13 @@ impl Id {
         let code = unsafe {
             (self.cm.rdma_resolve_addr)(self.raw(), from, to.as_ptr(), milliseconds(timeout))
         };
-        check(code, format_args!("find an RDMA device that leads to {remote}"))
+        status(code, format_args!("find an RDMA device that leads to {remote}"))
     }
 
     pub fn resolve_route(&self, timeout: Duration) -> Result<()> {
         // SAFETY: the identifier is live.
         let code = unsafe { (self.cm.rdma_resolve_route)(self.raw(), milliseconds(timeout)) };
-        check(code, "find an RDMA route")
+        status(code, "find an RDMA route")
     }
 
     fn parameters() -> rdma_conn_param {
@@ -171,13 +159,13 @@ impl Id {
     pub fn connect(&self) -> Result<()> {
         // SAFETY: the identifier is live, and the library only reads the private data.
         let code = unsafe { (self.cm.rdma_connect)(self.raw(), &mut Self::parameters()) };
-        check(code, "ask for an RDMA connection")
+        status(code, "ask for an RDMA connection")
     }
 
     pub fn accept(&self) -> Result<()> {
         // SAFETY: as in `connect`.
         let code = unsafe { (self.cm.rdma_accept)(self.raw(), &mut Self::parameters()) };
-        check(code, "accept an RDMA connection")
+        status(code, "accept an RDMA connection")
     }
 
     pub fn disconnect(&self) {
@@ -191,11 +179,9 @@ impl Id {
         // of a request is new, and is ours to destroy.
         unsafe {
             if (self.cm.rdma_get_cm_event)(self.events.raw(), &mut raw) != 0 {
-                let is_empty = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
-                return if is_empty {
-                    Ok(None)
-                } else {
-                    check(-1, "read an RDMA event").and(Ok(None))
+                return match io::Error::last_os_error() {
+                    cause if cause.kind() == io::ErrorKind::WouldBlock => Ok(None),
+                    cause => Err(Error::os("cannot read an RDMA event", cause)),
                 };
             }
             let rdma_cm_event { id, event: kind, status, conn, .. } = *raw;

@@ -13,7 +13,7 @@ use rdma_sys::*;
 use ucs::{Result, bail};
 use uct::cm::{MAX_CONVERSATION, MAX_SENDS};
 
-use crate::id::{Id, check, never_block};
+use crate::id::Id;
 
 const SLOT_SIZE: usize = 1024;
 /// Each send may leave its last slot part empty, and an empty message ends the stream.
@@ -33,8 +33,7 @@ pub struct QueuePair {
     region: Owned<ibv_mr>,
     slots: Box<Slots>,
     cq: Owned<ibv_cq>,
-    bell: Owned<ibv_comp_channel>,
-    verbs: &'static Verbs,
+    bell: CompletionChannel,
     used_slots: usize,
     /// How many sends the peer's device has yet to acknowledge.
     pub unconfirmed: usize,
@@ -59,8 +58,7 @@ impl QueuePair {
         // SAFETY: each object is made from live ones, which are dropped after it.
         let this = unsafe {
             let context = (*id).verbs;
-            let bell = (verbs.ibv_create_comp_channel)(context);
-            let bell = Owned::new(bell, verbs.ibv_destroy_comp_channel, "create an event channel")?;
+            let bell = CompletionChannel::new(verbs, context)?;
             let depth = (max_send_wr + max_recv_wr) as c_int;
             let cq = (verbs.ibv_create_cq)(context, depth, null_mut(), bell.raw(), 0);
             let cq = Owned::new(cq, verbs.ibv_destroy_cq, "create a completion queue")?;
@@ -81,7 +79,7 @@ impl QueuePair {
                 ..Default::default()
             };
             // With no protection domain, it takes the library's own.
-            check((cm.rdma_create_qp)(id, null_mut(), &mut attr), "create a queue pair")?;
+            status((cm.rdma_create_qp)(id, null_mut(), &mut attr), "create a queue pair")?;
             let id = Owned::new(id, destroy_queue_pair, "keep a queue pair")?;
             let (start, access) = (slots.0.get().cast(), IBV_ACCESS_LOCAL_WRITE);
             let region = (verbs.ibv_reg_mr)((*id.raw()).pd, start, size_of::<Slots>(), access);
@@ -93,14 +91,12 @@ impl QueuePair {
                 slots,
                 cq,
                 bell,
-                verbs,
                 used_slots: 0,
                 unconfirmed: 0,
                 input,
                 input_has_ended,
             }
         };
-        never_block(this.as_fd())?;
         this.ask_for_bell()?;
         (0..SLOTS).try_for_each(|slot| this.post_receive(slot))?;
         Ok(this)
@@ -178,11 +174,7 @@ impl QueuePair {
 
     /// Takes all completions. The descriptor is then readable when there is another.
     pub fn poll(&mut self) -> Result<()> {
-        let (mut cq, mut cookie) = (null_mut(), null_mut());
-        // SAFETY: the channel is live, and so is the one queue that it serves.
-        while unsafe { (self.verbs.ibv_get_cq_event)(self.bell.raw(), &mut cq, &mut cookie) } == 0 {
-            // SAFETY: as above.
-            unsafe { (self.verbs.ibv_ack_cq_events)(cq, 1) };
+        while self.bell.take_event().is_some() {
             self.ask_for_bell()?;
         }
         let poll = self.operations().poll_cq.expect("every provider can poll");
@@ -208,7 +200,6 @@ impl QueuePair {
 
 impl AsFd for QueuePair {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        // SAFETY: the channel owns its descriptor.
-        unsafe { BorrowedFd::borrow_raw((*self.bell.raw()).fd) }
+        self.bell.as_fd()
     }
 }

@@ -12,10 +12,9 @@ use libc::off_t;
 use ucs::{Result, error};
 
 use super::unloading;
+use crate::kernel::Address;
 use crate::patch::{Function, Library, Patcher};
 use crate::{Events, calls};
-
-type Address = *mut c_void;
 
 static ORIGINAL_SYSCALL: AtomicUsize = AtomicUsize::new(0);
 

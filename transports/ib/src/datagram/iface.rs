@@ -65,9 +65,7 @@ impl<Q: DatagramQueues> Protocol for Iface<Q> {
         attr.cost.bandwidth = attr.cost.bandwidth.min(BANDWIDTH);
         let hub = Owner::new(hub);
         let (keeper, watches) = Keeper::start(hub.visitor(), bell, &site.settings, params.wakeup)?;
-        let visitor = hub.visitor();
-        let is_delivered = move || visitor.visit(Hub::is_delivered) == Some(true);
-        let at_exit = AtExit::new(site.settings.close_timeout, is_delivered);
+        let at_exit = AtExit::new(site.settings.close_timeout, hub.visitor(), Hub::is_delivered);
         Ok(Self { watches, _at_exit: at_exit, hub, keeper, quiet: Cell::default(), attr })
     }
 }
@@ -97,9 +95,7 @@ impl<Q: DatagramQueues> uct::transport::Iface for Iface<Q> {
     }
 
     fn affinity(&self, address: &[u8]) -> u8 {
-        self.hub.with(|hub| {
-            hub.address.parse_peer(address).map_or(0, |peer| hub.fabric.affinity(&peer.place))
-        })
+        self.hub.with(|hub| hub.fabric.affinity_of(&hub.address, address))
     }
 
     fn connect(&self, address: &[u8], params: ConnectParams) -> Result<Ep<Q>> {
@@ -156,9 +152,7 @@ impl<Q: DatagramQueues> Drop for Iface<Q> {
             hub.discard_backlog();
             hub.is_delivered()
         };
-        if !linger::until(timeout, || self.hub.with(is_delivered)) {
-            log::info!("closing with sends that a peer has not confirmed within {timeout:?}");
-        }
+        linger::for_delivery(timeout, || self.hub.with(is_delivered));
         linger::until(timeout.min(linger::COURTESY), || self.hub.with(Hub::say_goodbye));
     }
 }

@@ -7,8 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use ucs::{Error, EventSet, Interest, Result, Signal};
+use ucs::{EventSet, Interest, Result, Signal, Timer};
 use uct::transport::Watch;
 
 use super::hub::Hub;
@@ -28,7 +27,7 @@ pub(super) struct Keeper {
     pub attention: AtomicU32,
     /// The user's progress has made a tick since the timer last fired.
     pub has_user_ticked: AtomicBool,
-    timer: TimerFd,
+    timer: Timer,
     /// The timer's period while packets come, and while none do.
     brisk: Duration,
     slow: Duration,
@@ -45,14 +44,11 @@ impl Keeper {
         settings: &Settings,
         wakeup: bool,
     ) -> Result<(Arc<Self>, Vec<Watch>)> {
-        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
-        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)
-            .map_err(|errno| Error::os("cannot create a timer", errno))?;
         let slow = settings.background_tick.clamp(Duration::from_millis(1), Duration::from_secs(1));
         let keeper = Arc::new(Self {
             attention: 0.into(),
             has_user_ticked: false.into(),
-            timer,
+            timer: Timer::new()?,
             brisk: settings.tick.clamp(Duration::from_millis(1), slow),
             slow,
             alarm: wakeup.then(|| Alarm::new(&*bell)).transpose()?,
@@ -92,7 +88,7 @@ impl Keeper {
 
     pub fn rouse(&self) {
         if self.attention.swap(1, SeqCst) == 0 {
-            self.fire_in(self.slow);
+            self.fire_in(Some(self.slow));
         }
     }
 
@@ -107,15 +103,15 @@ impl Keeper {
     }
 
     /// Also makes the timer unreadable.
-    fn fire_in(&self, delay: Duration) {
-        let expiration = Expiration::OneShot(delay.into());
-        if let Err(errno) = self.timer.set(expiration, TimerSetTimeFlags::empty()) {
-            log::error!("cannot set a timer: {errno}");
+    fn fire_in(&self, delay: Option<Duration>) {
+        if let Err(error) = delay.map_or_else(|| self.timer.unset(), |delay| self.timer.set(delay))
+        {
+            log::error!("{error}");
         }
     }
 
     fn on_timer<Q: DatagramQueues>(&self, hub: &Visitor<Hub<Q>>, arrivals: &mut u64) {
-        self.fire_in(self.slow);
+        self.fire_in(Some(self.slow));
         if self.has_user_ticked.swap(false, Relaxed) {
             return;
         }
@@ -128,13 +124,13 @@ impl Keeper {
             }
             if hub.arrivals != before {
                 self.attention.store(1, SeqCst);
-                self.fire_in(self.brisk);
+                self.fire_in(Some(self.brisk));
             } else if std::mem::replace(arrivals, before) == before {
                 self.try_to_doze(hub);
             }
             // The user cannot connect during a visit, and the bell's handler runs on this thread.
             if self.attention.load(SeqCst) == 0 {
-                self.fire_in(Duration::ZERO);
+                self.fire_in(None);
             }
         });
     }

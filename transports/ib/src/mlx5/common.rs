@@ -14,7 +14,7 @@ use super::ring::CompletionQueue;
 use super::ring::segment::AddressVector;
 use crate::seam::{Bell, Gid, Path, Plan};
 use crate::verbs::Context;
-use crate::verbs::objects::{Channel, Cq, Srq};
+use crate::verbs::objects::{Channel, Cq};
 use crate::verbs::qp::Attachments;
 
 /// An estimate of the seconds of CPU that a post takes, most of them in its two barriers.
@@ -36,7 +36,7 @@ impl AsFd for CountingBell {
 
 impl Bell for CountingBell {
     fn clear(&self) {
-        while let Some(cq) = self.channel.take_event() {
+        while let Some(cq) = self.channel.events.take_event() {
             let count =
                 if cq == self.sends.raw() { &self.send_events } else { &self.receive_events };
             count.fetch_add(1, Relaxed);
@@ -55,14 +55,8 @@ pub struct Common {
 
 impl Common {
     pub fn open(context: &Arc<Context>, plan: &Plan, has_srq: bool) -> Result<Self> {
-        let channel = plan.wakeup.then(|| Channel::new(context)).transpose()?;
-        let attachments = Attachments {
-            context: context.clone(),
-            sends: Cq::new(context, plan.send_completions, channel.as_ref())?,
-            receives: Cq::new(context, plan.receive.count, channel.as_ref())?,
-            srq: has_srq.then(|| Srq::new(context, plan.receive.count)).transpose()?,
-        };
-        let bell = channel.map(|channel| {
+        let attachments = Attachments::open(context, plan, has_srq)?;
+        let bell = attachments.channel.clone().map(|channel| {
             let (send_events, receive_events) = Default::default();
             let sends = attachments.sends.clone();
             Arc::new(CountingBell { channel, sends, send_events, receive_events })

@@ -14,7 +14,7 @@ mod ud;
 
 use rdma_sys::mlx5 as sys;
 
-use crate::Transport;
+use crate::domain::Transport;
 use crate::seam::Device;
 use crate::verbs::Context;
 

@@ -11,7 +11,7 @@ use super::ring::{CompletionQueue, Register, SendQueue, SharedQueue};
 use super::sys::*;
 use crate::seam::{Grid, Path};
 use crate::verbs::Context;
-use crate::verbs::objects::{Ah, Cq, Owned, Srq, status};
+use crate::verbs::objects::{Ah, Cq, Srq};
 use crate::verbs::qp::{Attachments, Qp};
 use crate::verbs::sys::*;
 
@@ -134,7 +134,7 @@ impl Maker {
 
     /// A queue pair in its reset state.
     pub fn make(&self, kind: Kind, cap: ibv_qp_cap) -> Result<DirectQp> {
-        let Attachments { context, sends, receives, srq } = &self.attachments;
+        let Attachments { context, sends, receives, srq, .. } = &self.attachments;
         let (qp_type, dc_type, dct_access_key) = match kind {
             Kind::Connected => (IBV_QPT_RC, 0, 0),
             Kind::Datagram => (IBV_QPT_UD, 0, 0),

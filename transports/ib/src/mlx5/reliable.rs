@@ -11,7 +11,7 @@ use uct::AtomicOps;
 
 use super::common::{Common, OVERHEAD};
 use super::objects::{DirectQp, Kind, Maker, shared_queue};
-use super::ring::segment::{self, Control, Opcode, Segment};
+use super::ring::segment::{Control, Opcode, Segment};
 use super::ring::{BLOCK, CompletionRing, ReceiveQueue, SendQueue, SharedQueue};
 use crate::seam::{
     self, Arrival, Bell, Completion, Flags, Pairing, Path, Plan, Queues, ReliableQueues, Target,
@@ -158,8 +158,9 @@ impl<S: Service> ReliableQueues for Reliable<S> {
         (all, all)
     }
 
-    fn fetched(old: &[u8]) -> u64 {
-        segment::fetched(old)
+    /// The driver has the adapter answer in the host's byte order, but only for 8 bytes.
+    fn fetched_narrow(old: [u8; 4]) -> u32 {
+        u32::from_be_bytes(old)
     }
 }
 

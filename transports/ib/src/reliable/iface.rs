@@ -69,9 +69,7 @@ impl<Q: ReliableQueues> Protocol for Iface<Q> {
             ..IfaceAttr::new(capabilities, site.cost::<Q>(latency))
         };
         let (attention, hub) = (u32::from(!hub.is_unused()).into(), Owner::new(hub));
-        let visitor = hub.visitor();
-        let is_delivered = move || visitor.visit(Hub::is_delivered) == Some(true);
-        let at_exit = AtExit::new(site.settings.close_timeout, is_delivered);
+        let at_exit = AtExit::new(site.settings.close_timeout, hub.visitor(), Hub::is_delivered);
         Ok(Self { _at_exit: at_exit, hub, receive, attention, bell, attr })
     }
 }
@@ -153,9 +151,7 @@ impl<Q: ReliableQueues> uct::transport::Iface for Iface<Q> {
     }
 
     fn affinity(&self, address: &[u8]) -> u8 {
-        self.hub.with(|hub| {
-            hub.address.parse_peer(address).map_or(0, |peer| hub.fabric.affinity(&peer.place))
-        })
+        self.hub.with(|hub| hub.fabric.affinity_of(&hub.address, address))
     }
 
     fn connect(&self, address: &[u8], params: ConnectParams) -> Result<Ep<Q>> {
@@ -202,10 +198,8 @@ impl<Q: ReliableQueues> Drop for Iface<Q> {
             self.receive(None);
             self.hub.with(|hub| (hub.is_delivered(), hub.channels.is_empty()))
         };
-        if linger::until(timeout, || step().0) {
+        if linger::for_delivery(timeout, || step().0) {
             linger::until(timeout.min(linger::COURTESY), || step().1);
-        } else {
-            log::info!("closing with sends that a peer has not confirmed within {timeout:?}");
         }
         self.hub.with(Hub::clear);
     }

@@ -258,12 +258,9 @@ pub trait ReliableQueues: Queues {
     /// Those of 32 bits, and those of 64.
     fn atomics(&self) -> (AtomicOps, AtomicOps);
 
-    /// The number in the bytes that an atomic has fetched.
-    fn fetched(old: &[u8]) -> u64 {
-        match *old {
-            [a, b, c, d] => u32::from_ne_bytes([a, b, c, d]).into(),
-            _ => old.try_into().map_or(0, u64::from_ne_bytes),
-        }
+    /// The number in the bytes that an atomic of 32 bits has fetched.
+    fn fetched_narrow(old: [u8; 4]) -> u32 {
+        u32::from_ne_bytes(old)
     }
 }
 

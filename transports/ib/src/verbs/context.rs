@@ -11,7 +11,6 @@ use ucs::config::Ternary;
 use ucs::{Error, MemoryType, Result, Status, bail, error};
 
 use super::events::Monitor;
-use super::objects::{Owned, status};
 use super::sys::*;
 use super::{gpu, ports};
 use crate::seam::{Device, DeviceInfo, Limits, Registration};

@@ -9,7 +9,6 @@ use ucs::{Error, Interest, Result, error};
 use uct::transport::Watch;
 
 use super::context::Adapter;
-use super::objects::never_block;
 use super::sys::*;
 
 pub(super) struct Monitor {

@@ -5,61 +5,35 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use ucs::{Error, Result};
 
 use super::Context;
 use super::sys::*;
-pub use super::sys::{Owned, status};
 use crate::seam::{Bell, Gid, Path};
-
-pub(super) fn never_block(fd: BorrowedFd<'_>) -> Result<()> {
-    let set = fcntl(fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK));
-    set.map(drop).map_err(|errno| Error::os("cannot make a descriptor non-blocking", errno))
-}
 
 /// A completion channel.
 pub struct Channel {
-    owned: Owned<ibv_comp_channel>,
-    context: Arc<Context>,
+    pub events: CompletionChannel,
+    _made_from: Arc<Context>,
 }
 
 impl Channel {
     pub fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
-        let verbs = context.verbs();
-        // SAFETY: the context is open.
-        let owned = unsafe {
-            let raw = (verbs.ibv_create_comp_channel)(context.raw());
-            Owned::new(raw, verbs.ibv_destroy_comp_channel, "create a completion channel")?
-        };
-        let channel = Self { owned, context: context.clone() };
-        never_block(channel.as_fd())?;
-        Ok(Arc::new(channel))
-    }
-
-    /// The queue of the next event, if one has come.
-    pub fn take_event(&self) -> Option<*mut ibv_cq> {
-        let (verbs, mut cq, mut cookie) = (self.context.verbs(), null_mut(), null_mut());
-        // SAFETY: a completion queue cannot be destroyed while it has an event to acknowledge.
-        unsafe {
-            ((verbs.ibv_get_cq_event)(self.owned.raw(), &mut cq, &mut cookie) == 0).then(|| {
-                (verbs.ibv_ack_cq_events)(cq, 1);
-                cq
-            })
-        }
+        // SAFETY: the context is kept.
+        let events = unsafe { CompletionChannel::new(context.verbs(), context.raw())? };
+        Ok(Arc::new(Self { events, _made_from: context.clone() }))
     }
 }
 
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        // SAFETY: the channel owns its descriptor.
-        unsafe { BorrowedFd::borrow_raw((*self.owned.raw()).fd) }
+        self.events.as_fd()
     }
 }
 
 impl Bell for Channel {
     fn clear(&self) {
-        while self.take_event().is_some() {}
+        while self.events.take_event().is_some() {}
     }
 }
 
@@ -75,7 +49,7 @@ impl Cq {
         size: u32,
         bell: Option<&Arc<Channel>>,
     ) -> Result<Arc<Self>> {
-        let (verbs, channel) = (context.verbs(), bell.map_or(null_mut(), |bell| bell.owned.raw()));
+        let (verbs, channel) = (context.verbs(), bell.map_or(null_mut(), |bell| bell.events.raw()));
         // SAFETY: the context and the channel are open.
         let owned = unsafe {
             let raw = (verbs.ibv_create_cq)(context.raw(), size as _, null_mut(), channel, 0);

@@ -4,7 +4,7 @@
 use ucs::{Result, bail, error};
 
 use super::context::Adapter;
-use super::objects::{gid_of, status};
+use super::objects::gid_of;
 use super::sys::*;
 use crate::fabric::FULL_MEMBER;
 use crate::seam::{Gid, Link, Place, Port};

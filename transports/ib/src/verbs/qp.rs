@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ucs::Result;
 
 use super::Context;
-use super::objects::{Cq, Owned, Srq, address_of, mtu_code, no_route, status};
+use super::objects::{Channel, Cq, Srq, address_of, mtu_code, no_route};
 use super::sys::*;
 use crate::seam::{Pairing, Plan, Port, Retries, Target};
 
@@ -18,11 +18,24 @@ pub struct Attachments {
     pub sends: Arc<Cq>,
     pub receives: Arc<Cq>,
     pub srq: Option<Arc<Srq>>,
+    /// What the completion queues ring, if the plan asked for it.
+    pub channel: Option<Arc<Channel>>,
 }
 
 impl Attachments {
+    pub fn open(context: &Arc<Context>, plan: &Plan, has_srq: bool) -> Result<Self> {
+        let channel = plan.wakeup.then(|| Channel::new(context)).transpose()?;
+        Ok(Self {
+            context: context.clone(),
+            sends: Cq::new(context, plan.send_completions, channel.as_ref())?,
+            receives: Cq::new(context, plan.receive.count, channel.as_ref())?,
+            srq: has_srq.then(|| Srq::new(context, plan.receive.count)).transpose()?,
+            channel,
+        })
+    }
+
     /// What to ask for: sends of up to two parts, and receives of one.
-    pub fn request(&self, kind: u32, plan: &Plan) -> ibv_qp_init_attr {
+    fn request(&self, kind: u32, plan: &Plan) -> ibv_qp_init_attr {
         let has_receives = u32::from(self.srq.is_none());
         ibv_qp_init_attr {
             send_cq: self.sends.raw(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ucs::{Error, Result, Status};
 
 use super::Context;
-use super::objects::{Channel, Cq, Srq, status};
+use super::objects::Cq;
 use super::qp::{Attachments, Qp};
 use super::sys::*;
 use crate::seam::{Arrival, Bell, Completion, Flags, Grid, Plan, Span};
@@ -54,7 +54,6 @@ pub(super) struct Common {
     pub post_send: PostSend,
     sends: Poller,
     receives: Poller,
-    channel: Option<Arc<Channel>>,
     grid: Grid,
     spent: Vec<u32>,
     refill_at: usize,
@@ -62,14 +61,7 @@ pub(super) struct Common {
 
 impl Common {
     pub fn open(context: &Arc<Context>, plan: &Plan, has_srq: bool) -> Result<Self> {
-        let (grid, channel) =
-            (plan.receive, plan.wakeup.then(|| Channel::new(context)).transpose()?);
-        let attachments = Attachments {
-            context: context.clone(),
-            sends: Cq::new(context, plan.send_completions, channel.as_ref())?,
-            receives: Cq::new(context, grid.count, channel.as_ref())?,
-            srq: has_srq.then(|| Srq::new(context, grid.count)).transpose()?,
-        };
+        let (grid, attachments) = (plan.receive, Attachments::open(context, plan, has_srq)?);
         // SAFETY: the context is open, and its table does not change.
         let functions = unsafe { &*context.raw() };
         Ok(Self {
@@ -77,7 +69,6 @@ impl Common {
             sends: Poller::new(&attachments.sends, functions),
             receives: Poller::new(&attachments.receives, functions),
             attachments,
-            channel,
             grid,
             spent: (0..grid.count).collect(),
             refill_at: (grid.count as usize / 4).clamp(1, BATCH),
@@ -148,7 +139,7 @@ impl Common {
     }
 
     pub fn bell(&self) -> Option<Arc<dyn Bell>> {
-        self.channel.clone().map(|channel| channel as _)
+        self.attachments.channel.clone().map(|channel| channel as _)
     }
 
     pub fn notify(&self, sends: bool) -> Result<()> {

@@ -19,7 +19,6 @@ constants! {
     IBV_QPF_GRH_REQUIRED = 1,
     IBV_MTU_256 = 1,
     IBV_MTU_4096 = 5,
-    IBV_GID_TYPE_ROCE_V1 = 1,
     IBV_GID_TYPE_ROCE_V2 = 2,
 
     IBV_EVENT_CQ_ERR = 0,
@@ -39,7 +38,6 @@ constants! {
 
     IBV_QPT_RC = 2,
     IBV_QPT_UD = 4,
-    IBV_QPS_RESET = 0,
     IBV_QPS_INIT = 1,
     IBV_QPS_RTR = 2,
     IBV_QPS_RTS = 3,

@@ -7,6 +7,7 @@ mod functions;
 pub mod constants;
 #[macro_use]
 mod types;
+mod channel;
 pub mod cm;
 #[cfg(test)]
 mod layout;
@@ -18,6 +19,7 @@ use std::sync::OnceLock;
 
 use ucs::{Error, Result};
 
+pub use self::channel::{CompletionChannel, never_block};
 pub use self::constants::*;
 pub use self::owned::{Owned, status};
 pub use self::types::*;

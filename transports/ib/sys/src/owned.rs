@@ -1,5 +1,6 @@
 //! Ownership of the libraries' objects, and their errors.
 
+use std::fmt::Display;
 use std::io;
 use std::ptr::NonNull;
 
@@ -53,15 +54,15 @@ impl<T> Drop for Owned<T> {
 
 /// Reads the result of a call that returns zero or an error number.
 #[inline(always)]
-pub fn status(code: libc::c_int, what: &str) -> Result<()> {
+pub fn status(code: libc::c_int, what: impl Display) -> Result<()> {
     #[cold]
-    fn failure(code: libc::c_int, what: &str) -> Error {
-        // Some providers negate the number, and some return -1 and leave it in `errno`.
+    fn failure(code: libc::c_int, what: &dyn Display) -> Error {
+        // Some providers negate the number. Others, and librdmacm, leave it in `errno`.
         let cause = match code {
             -1 => io::Error::last_os_error(),
             _ => io::Error::from_raw_os_error(code.abs()),
         };
         Error::os(format!("cannot {what}"), cause)
     }
-    if code == 0 { Ok(()) } else { Err(failure(code, what)) }
+    if code == 0 { Ok(()) } else { Err(failure(code, &what)) }
 }

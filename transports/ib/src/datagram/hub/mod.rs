@@ -16,6 +16,7 @@ use super::outlet::Outlet;
 use super::stream::{MAX_MESSAGE, Stream, Timing};
 use crate::buffers::{Buffers, Shape};
 use crate::fabric::Fabric;
+use crate::pressure::Pressure;
 use crate::seam::{DatagramQueues, Device, Place, Target};
 use crate::site::Site;
 use crate::wire::{Address, Family, Packet};
@@ -58,9 +59,7 @@ pub(super) struct Hub<Q: DatagramQueues> {
     timing: Timing,
     /// How many packets have come.
     pub arrivals: u64,
-    /// A send has been `Full`, and since then there may have been room.
-    has_refused: bool,
-    has_eased: bool,
+    pressure: Pressure,
     pub address: Address,
     pub fabric: Fabric,
     pub close_timeout: Duration,
@@ -94,8 +93,7 @@ impl<Q: DatagramQueues> Hub<Q> {
             clock: Clock::new(),
             timing: Timing { pause: settings.tick, silence: settings.silence },
             arrivals: 0,
-            has_refused: false,
-            has_eased: false,
+            pressure: Pressure::default(),
             address,
             fabric: fabric.clone(),
             close_timeout: settings.close_timeout,
@@ -190,10 +188,5 @@ impl<Q: DatagramQueues> Hub<Q> {
             self.by_token.remove(&session.token);
             self.outlet.retire(session.route);
         }
-    }
-
-    #[inline]
-    fn ease(&mut self) {
-        self.has_eased |= std::mem::take(&mut self.has_refused);
     }
 }

@@ -142,7 +142,7 @@ impl<Q: DatagramQueues> Hub<Q> {
         let stream = &mut self.sessions.get_mut(key)?.stream;
         let taken = stream.receive(&packet.head, packet.payload, &self.pool);
         if stream.has_room() {
-            self.ease();
+            self.pressure.ease();
         }
         self.enlist(key);
         Some((key, taken, packet.payload))

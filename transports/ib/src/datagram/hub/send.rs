@@ -44,8 +44,8 @@ impl<Q: DatagramQueues> Hub<Q> {
         let has_room = !session.is_packing
             && session.stream.has_room()
             && self.outlet.has_room(session.stream.packets_for(length));
-        self.has_refused |= !has_room;
-        has_room.then(|| self.pool.take(length).ok()).flatten().map(|buffer| (key, buffer))
+        self.pressure.admits(has_room).then_some(())?;
+        self.pool.take(length).ok().map(|buffer| (key, buffer))
     }
 
     #[inline]

@@ -68,7 +68,8 @@ impl<Q: DatagramQueues> Hub<Q> {
     pub fn arm(&mut self) -> bool {
         // Otherwise the peers' probes would wake us.
         self.send_receipts();
-        let awaits_room = !self.ready.is_empty() || self.has_refused && self.outlet.is_crowded();
+        let awaits_room =
+            !self.ready.is_empty() || self.pressure.has_refused() && self.outlet.is_crowded();
         if let Err(error) = self.outlet.queues.notify(awaits_room) {
             log::debug!("{error}");
             return false;
@@ -76,13 +77,10 @@ impl<Q: DatagramQueues> Hub<Q> {
         let before = self.arrivals;
         self.gather();
         if self.outlet.reap() {
-            self.ease();
+            self.pressure.ease();
         }
         let can_send = !self.ready.is_empty() && self.outlet.has_room(1);
-        !std::mem::take(&mut self.has_eased)
-            && !can_send
-            && self.arrivals == before
-            && !self.has_backlog()
+        !self.pressure.take_relief() && !can_send && self.arrivals == before && !self.has_backlog()
     }
 
     fn tick(&mut self) -> bool {
@@ -90,7 +88,7 @@ impl<Q: DatagramQueues> Hub<Q> {
             return false;
         }
         if self.outlet.reap() {
-            self.ease();
+            self.pressure.ease();
         }
         if let Some(fault) = self.outlet.fault.clone() {
             self.sessions

@@ -135,11 +135,3 @@ pub fn atomic(atomic: Atomic) -> (Opcode, Segment, Option<Segment>) {
         (AtomicOp::Or, _) => swap(operand, 0),
     }
 }
-
-/// The driver has the adapter answer in the host's byte order, but that applies only to 8 bytes.
-pub fn fetched(old: &[u8]) -> u64 {
-    match *old {
-        [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
-        _ => old.try_into().map_or(0, u64::from_ne_bytes),
-    }
-}

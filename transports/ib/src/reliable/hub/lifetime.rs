@@ -80,7 +80,7 @@ impl<Q: ReliableQueues> Hub<Q> {
             retries: Retries { reads: own.reads.min(peer.reads), ..self.plan.retries },
         })?;
         *phase = Phase::Open;
-        self.ease();
+        self.pressure.ease();
         Ok(())
     }
 

@@ -17,6 +17,7 @@ use super::lane::Lane;
 use super::pool::Pool;
 use crate::buffers::{Buffers, Shape};
 use crate::fabric::Fabric;
+use crate::pressure::Pressure;
 use crate::seam::{Arrival, Device, Plan, ReliableQueues, Target};
 use crate::site::Site;
 use crate::wire::{Address, Family, Request};
@@ -45,9 +46,7 @@ pub(super) struct Hub<Q: ReliableQueues> {
     /// The posts that completions are yet to cover.
     outstanding: u32,
     turns: u32,
-    /// A send has been `Full`, and since then there may have been room.
-    has_refused: bool,
-    has_eased: bool,
+    pressure: Pressure,
     /// The most that a post carries in itself.
     pub inline: usize,
     pub address: Address,
@@ -97,8 +96,7 @@ impl<Q: ReliableQueues> Hub<Q> {
             spare: (0..send.count).rev().collect(),
             outstanding: 0,
             turns: 0,
-            has_refused: false,
-            has_eased: false,
+            pressure: Pressure::default(),
             inline: queues.max_inline(),
             address,
             request: Request { channel: 0, address }.emit(),
@@ -116,10 +114,5 @@ impl<Q: ReliableQueues> Hub<Q> {
     /// Whether no event can come before an endpoint is made.
     pub fn is_unused(&self) -> bool {
         !Q::SHARED && self.channels.is_empty() && self.stopped.is_empty() && self.stash.is_empty()
-    }
-
-    #[inline]
-    fn ease(&mut self) {
-        self.has_eased |= std::mem::take(&mut self.has_refused);
     }
 }

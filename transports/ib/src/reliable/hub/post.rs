@@ -206,10 +206,8 @@ impl<Q: ReliableQueues> Hub<Q> {
             channel.close_gate();
             channel.is_open() && !(purpose.is_message() && channel.credits.is_empty())
         });
-        let is_admitted =
-            is_allowed && !(needs_buffer && self.spare.is_empty()) && self.has_room(key);
-        self.has_refused |= !is_admitted;
-        is_admitted
+        let has_room = is_allowed && !(needs_buffer && self.spare.is_empty()) && self.has_room(key);
+        self.pressure.admits(has_room)
     }
 
     #[inline]

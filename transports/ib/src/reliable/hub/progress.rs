@@ -52,7 +52,7 @@ impl<Q: ReliableQueues> Hub<Q> {
             }
             Label::Grant => {
                 channel.credits.grant();
-                self.ease();
+                self.pressure.ease();
             }
             Label::Bye => {
                 channel.has_peer_left = true;
@@ -132,7 +132,7 @@ impl<Q: ReliableQueues> Hub<Q> {
 
     /// Returns false if there is work to do now.
     pub fn arm(&mut self) -> bool {
-        let awaits_completion = self.has_refused
+        let awaits_completion = self.pressure.has_refused()
             || !self.debtors.is_empty()
             || self.outstanding != 0 && self.by_number.values().any(|&key| self.awaits_flush(key));
         if let Err(error) = self.queues.notify(awaits_completion) {
@@ -141,7 +141,7 @@ impl<Q: ReliableQueues> Hub<Q> {
         }
         self.gather();
         let completions = self.reap();
-        !std::mem::take(&mut self.has_eased)
+        !self.pressure.take_relief()
             && completions == 0
             && self.stash.is_empty()
             && self.notices.is_empty()
@@ -189,7 +189,7 @@ impl<Q: ReliableQueues> Hub<Q> {
     pub(super) fn free(&mut self, mark: &Mark) {
         self.outstanding -= mark.posts;
         self.spare.extend(mark.buffer);
-        self.ease();
+        self.pressure.ease();
     }
 
     fn deliver(&self, fetch: Fetch, slot: u32) {
@@ -198,10 +198,11 @@ impl<Q: ReliableQueues> Hub<Q> {
         let (from, into) = unsafe {
             (buffers::bytes(self.buffers.send.span(slot), loan.length()), loan.bytes_mut())
         };
-        match (fetch, into.len()) {
-            (Fetch::Bytes(_), _) => into.copy_from_slice(from),
-            (_, 4) => into.copy_from_slice(&(Q::fetched(from) as u32).to_ne_bytes()),
-            (_, _) => into.copy_from_slice(&Q::fetched(from).to_ne_bytes()),
+        match (fetch, <[u8; 4]>::try_from(&*from)) {
+            (Fetch::Number(_), Ok(old)) => {
+                into.copy_from_slice(&Q::fetched_narrow(old).to_ne_bytes())
+            }
+            _ => into.copy_from_slice(from),
         }
     }
 
