@@ -51,8 +51,8 @@ impl Debts {
     }
 }
 
-/// Keeps an endpoint from filling its peer's receive queue. Each half window of messages is
-/// followed by an ask, which the peer grants when it gets that far.
+/// Keeps an endpoint from filling its peer's receive queue. Each half window of messages ends
+/// with an ask, which the peer grants when it gets that far.
 pub(super) struct Credits {
     left: u32,
     step: u32,

@@ -91,11 +91,8 @@ impl<Q: ReliableQueues> Iface<Q> {
             let bytes = unsafe { buffers::bytes(span, arrival.length as usize) };
             match (Label::parse(arrival.label), events) {
                 (Some(Label::Message(id)), Some(events)) => events.message(id, bytes),
-                (Some(Label::Lent { id, header }), Some(events)) => {
-                    deliver_lent(events, id, header.into(), bytes);
-                }
-                (Some(Label::Message(_) | Label::Lent { .. }), None) => {}
-                _ => self.hub.with(|hub| hub.obey(arrival, bytes)),
+                (Some(label), _) => self.receive_other(label, arrival.queue, bytes, events),
+                (None, _) => {}
             }
             count += 1;
             next = self.hub.with(
@@ -108,6 +105,20 @@ impl<Q: ReliableQueues> Iface<Q> {
             );
         }
         count
+    }
+
+    #[inline(never)]
+    fn receive_other(&self, label: Label, queue: u32, bytes: &[u8], events: Option<&Events<'_>>) {
+        match (label, events) {
+            (Label::Asking(id), Some(events)) => events.message(id, bytes),
+            (Label::Lent { id, header, .. }, Some(events)) => {
+                deliver_lent(events, id, header.into(), bytes);
+            }
+            _ => {}
+        }
+        if label.asks() || matches!(label, Label::Grant | Label::Bye) {
+            self.hub.with(|hub| hub.obey(label, queue, bytes));
+        }
     }
 
     #[inline(never)]
@@ -130,7 +141,6 @@ impl<Q: ReliableQueues> Iface<Q> {
     }
 }
 
-#[inline(never)]
 fn deliver_lent(events: &Events<'_>, id: u8, header: usize, bytes: &[u8]) {
     let Some((header, payload)) = bytes.split_at_checked(header) else {
         return log::error!("dropped a message of {} bytes with a header of {header}", bytes.len());

@@ -41,13 +41,15 @@ pub(super) struct Mark {
     /// This one, and the messages before it that were not signalled.
     pub posts: u32,
     pub buffer: Option<u32>,
+    /// How many of those messages had buffers.
+    earlier_buffers: u32,
     pub fetch: Option<Fetch>,
     pub flushes: u32,
 }
 
 impl Mark {
     pub fn new(purpose: Purpose, buffer: Option<u32>) -> Self {
-        Self { purpose, posts: 1, buffer, fetch: None, flushes: 0 }
+        Self { purpose, posts: 1, buffer, earlier_buffers: 0, fetch: None, flushes: 0 }
     }
 
     fn is_transfer(&self) -> bool {
@@ -66,6 +68,9 @@ pub(super) struct Lane<S> {
     /// Posts since the last signalled one, and how many of those there may be.
     unsignalled: u32,
     longest_run: u32,
+    /// The buffers of the messages that were not signalled, and how many of them no mark covers.
+    buffers: VecDeque<u32>,
+    uncovered_buffers: u32,
     marks: VecDeque<Mark>,
     transfers: u32,
     /// Posts since its channel got it, in a pool.
@@ -82,6 +87,8 @@ impl<S> Lane<S> {
             room: depth,
             unsignalled: 0,
             longest_run: if is_shared { 0 } else { LONGEST_RUN.min(depth / 4) },
+            buffers: VecDeque::new(),
+            uncovered_buffers: 0,
             marks: VecDeque::new(),
             transfers: 0,
             turn: 0,
@@ -111,29 +118,47 @@ impl<S> Lane<S> {
     }
 
     /// Counts a post. Returns how many its completion will cover, or 0 if it need not be signalled.
+    /// One that is not keeps its buffer until a later post completes, however long that takes.
     #[inline]
-    pub fn count(&mut self, mut mark: Mark) -> u32 {
+    pub fn count(&mut self, mut mark: Mark, may_keep_buffer: bool) -> u32 {
         self.room -= 1;
         self.turn = self.turn.saturating_add(1);
-        let is_plain = mark.purpose == Purpose::Message && mark.buffer.is_none();
+        let is_plain =
+            mark.purpose == Purpose::Message && (mark.buffer.is_none() || may_keep_buffer);
         if is_plain && self.unsignalled < self.longest_run {
             self.unsignalled += 1;
+            if let Some(buffer) = mark.buffer {
+                self.buffers.push_back(buffer);
+                self.uncovered_buffers += 1;
+            }
             return 0;
         }
         mark.posts += std::mem::take(&mut self.unsignalled);
+        mark.earlier_buffers = std::mem::take(&mut self.uncovered_buffers);
         self.transfers += u32::from(mark.is_transfer());
         let posts = mark.posts;
         self.marks.push_back(mark);
         posts
     }
 
-    /// Takes the oldest mark. The gate may be open.
+    /// Takes the oldest mark, and adds the buffers that it covers to `spare`. The gate may be open.
     #[inline]
-    pub fn complete(&mut self) -> Option<Mark> {
+    pub fn complete(&mut self, spare: &mut Vec<u32>) -> Option<Mark> {
         let mark = self.marks.pop_front()?;
+        if mark.earlier_buffers != 0 {
+            spare.extend(self.buffers.drain(..mark.earlier_buffers as usize));
+        }
+        spare.extend(mark.buffer);
         self.room += mark.posts;
         self.transfers -= u32::from(mark.is_transfer());
         Some(mark)
+    }
+
+    /// Destroys the queue, and gives back all its buffers. Returns how many posts its marks covered.
+    pub fn destroy(mut self, spare: &mut Vec<u32>) -> u32 {
+        let posts = std::iter::from_fn(|| self.complete(spare)).map(|mark| mark.posts).sum();
+        spare.extend(self.buffers);
+        posts
     }
 
     /// Makes a flush end with the latest transfer. Returns false if there is none.
@@ -174,5 +199,29 @@ impl<S> Lane<S> {
 
     pub fn is_idle(&self) -> bool {
         !self.awaits_completion() && !self.has_unsignalled()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(lane: &mut Lane<()>, buffer: u32, may_keep_buffer: bool) -> u32 {
+        lane.count(Mark::new(Purpose::Message, Some(buffer)), may_keep_buffer)
+    }
+
+    #[test]
+    fn buffers_come_back_with_the_completion_that_covers_them() {
+        let (mut lane, mut spare) = (Lane::new((), 8, false), Vec::new());
+        assert_eq!([0, 1, 2, 3].map(|buffer| send(&mut lane, buffer, true)), [0, 0, 3, 0]);
+        assert_eq!([send(&mut lane, 4, false), send(&mut lane, 5, true)], [2, 0]);
+        lane.complete(&mut spare).unwrap();
+        assert_eq!(spare, [0, 1, 2]);
+        assert_eq!((lane.destroy(&mut spare), spare), (2, vec![0, 1, 2, 3, 4, 5]));
+    }
+
+    #[test]
+    fn a_shared_lane_keeps_no_buffer_without_a_completion() {
+        assert_eq!(send(&mut Lane::new((), 256, true), 0, true), 1);
     }
 }

@@ -5,10 +5,13 @@ use super::Address;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Label {
     Message(u8),
+    /// A message that is followed by an ask, with no send for that.
+    Asking(u8),
     /// A zero-copy message, whose payload follows a header of this length.
     Lent {
         id: u8,
         header: u8,
+        asks: bool,
     },
     /// Asks for a grant, once all before it has been taken.
     Ask,
@@ -20,10 +23,20 @@ pub enum Label {
 
 impl Label {
     #[inline(always)]
+    pub fn message(id: u8, asks: bool) -> Self {
+        if asks { Self::Asking(id) } else { Self::Message(id) }
+    }
+
+    pub fn asks(self) -> bool {
+        matches!(self, Self::Ask | Self::Asking(_) | Self::Lent { asks: true, .. })
+    }
+
+    #[inline(always)]
     pub fn emit(self) -> u32 {
         match self {
             Self::Message(id) => id.into(),
-            Self::Lent { id, header } => u32::from_be_bytes([0, 1, header, id]),
+            Self::Asking(id) => u32::from_be_bytes([1, 0, 0, id]),
+            Self::Lent { id, header, asks } => u32::from_be_bytes([asks.into(), 1, header, id]),
             Self::Ask => 0x100,
             Self::Grant => 0x101,
             Self::Bye => 0x102,
@@ -35,8 +48,9 @@ impl Label {
         match u8::try_from(label) {
             Ok(id) => Some(Self::Message(id)),
             Err(_) => {
-                let [.., header, id] = label.to_be_bytes();
-                let others = [Self::Lent { id, header }, Self::Ask, Self::Grant, Self::Bye];
+                let [asks, _, header, id] = label.to_be_bytes();
+                let lent = Self::Lent { id, header, asks: asks == 1 };
+                let others = [lent, Self::Asking(id), Self::Ask, Self::Grant, Self::Bye];
                 others.into_iter().find(|one| one.emit() == label)
             }
         }

@@ -25,8 +25,11 @@ fn what_is_emitted_is_parsed() {
         assert_eq!(Label::parse(label.emit()), Some(label));
     }
     for (id, header) in [(0, 0), (0, 1), (2, 1), (255, 255)] {
-        let label = Label::Lent { id, header };
-        assert_eq!(Label::parse(label.emit()), Some(label));
+        for asks in [false, true] {
+            for label in [Label::Lent { id, header, asks }, Label::message(id, asks)] {
+                assert_eq!((Label::parse(label.emit()), label.asks()), (Some(label), asks));
+            }
+        }
     }
     assert_eq!(Label::parse(crate::seam::Arrival::FAILED), None);
 }

@@ -221,11 +221,10 @@ impl<Q: ReliableQueues> Hub<Q> {
         self.stopped.push_back((lane, coarse_now()));
     }
 
-    pub(super) fn destroy(&mut self, mut lane: Lane<Q::Sender>) {
+    pub(super) fn destroy(&mut self, lane: Lane<Q::Sender>) {
         self.gather();
-        while let Some(mark) = lane.complete() {
-            self.free(&mark);
-        }
+        let posts = lane.destroy(&mut self.spare);
+        self.free(posts);
     }
 
     /// Destroys every lane, with whatever is outstanding on it.

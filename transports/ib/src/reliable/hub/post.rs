@@ -34,8 +34,9 @@ impl<Q: ReliableQueues> Hub<Q> {
         if !self.admit(key, Purpose::Message, false) {
             return Sent::Full;
         }
+        let label = Label::message(id, self.spend_credit(key)).emit();
         self.commit(key, Mark::new(Purpose::Message, None), |sender, route, flags| {
-            sender.send_short(route, Label::Message(id).emit(), header, payload, flags)
+            sender.send_short(route, label, header, payload, flags)
         })
     }
 
@@ -60,7 +61,7 @@ impl<Q: ReliableQueues> Hub<Q> {
         } else {
             (Data::Registered(self.start_of(slot, packed.len())), Some(slot))
         };
-        let work = Work::Send { label: Label::Message(id).emit(), data };
+        let work = Work::Send { label: Label::message(id, self.spend_credit(key)).emit(), data };
         self.post(key, Mark::new(Purpose::Message, buffer), work)
     }
 
@@ -70,7 +71,8 @@ impl<Q: ReliableQueues> Hub<Q> {
         if !self.admit(key, Purpose::LentMessage, needs_buffer) {
             return Sent::Full;
         }
-        let label = Label::Lent { id, header: header.len() as u8 }.emit();
+        let label =
+            Label::Lent { id, header: header.len() as u8, asks: self.spend_credit(key) }.emit();
         let buffer = self.spare.pop_if(|_| needs_buffer);
         let work = match buffer {
             Some(slot) => Work::Gather { label, header: self.fill(slot, header), payload },
@@ -120,7 +122,8 @@ impl<Q: ReliableQueues> Hub<Q> {
     ) -> Sent {
         let admitted = self.admit(key, Purpose::Transfer, true);
         let Some(slot) = self.spare.pop_if(|_| admitted) else { return Sent::Full };
-        let mark = Mark { fetch, ..Mark::new(Purpose::Transfer, Some(slot)) };
+        let mut mark = Mark::new(Purpose::Transfer, Some(slot));
+        mark.fetch = fetch;
         let sent = self.post(key, mark, work(self.start_of(slot, length)));
         if fetch.is_some() { Sent::Queued } else { sent }
     }
@@ -210,6 +213,18 @@ impl<Q: ReliableQueues> Hub<Q> {
         self.pressure.admits(has_room)
     }
 
+    /// For a message that has been admitted. Returns whether it is to ask for a grant. Where
+    /// senders are shared an ask needs a body, and so is a send of its own.
+    #[inline]
+    fn spend_credit(&mut self, key: Key) -> bool {
+        let channel = self.channels.get_mut(key).filter(|channel| channel.lane.is_some());
+        channel.is_some_and(|channel| {
+            let is_due = channel.credits.spend(1);
+            channel.debts.asks += u32::from(is_due && Q::SHARED);
+            is_due && !Q::SHARED
+        })
+    }
+
     #[inline]
     fn has_room(&mut self, key: Key) -> bool {
         self.outstanding < self.plan.send_completions / 2
@@ -241,20 +256,18 @@ impl<Q: ReliableQueues> Hub<Q> {
     /// `Queued` if the channel has failed, and the post will never leave.
     #[inline]
     fn record(&mut self, key: Key, mark: Mark, post: impl Post<Q>) -> Sent {
-        let Some(Channel { lane: Some(lane), route, credits, debts, is_fenced, .. }) =
-            self.channels.get_mut(key)
+        let Some(Channel { lane: Some(lane), route, is_fenced, .. }) = self.channels.get_mut(key)
         else {
             self.spare.extend(mark.buffer);
             return Sent::Queued;
         };
         let mut flags = Flags::empty();
-        if mark.purpose.is_message() {
-            debts.asks += u32::from(credits.spend(1));
-        }
         if mark.purpose != Purpose::Control {
             flags.set(Flags::FENCE, std::mem::take(is_fenced));
         }
-        let covered = lane.count(mark);
+        // Idle lanes may keep half of the buffers. The rest are sure to come back.
+        let has_plenty = self.spare.len() > self.buffers.send.count as usize / 2;
+        let covered = lane.count(mark, has_plenty);
         self.outstanding += covered;
         flags.set(Flags::SIGNAL, covered != 0);
         match post(&mut lane.sender, route, flags) {

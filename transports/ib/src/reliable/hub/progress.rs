@@ -9,7 +9,7 @@ use ucs::{Error, Key};
 use super::Hub;
 use crate::buffers;
 use crate::reliable::channel::Phase;
-use crate::reliable::lane::{Fetch, Mark};
+use crate::reliable::lane::Fetch;
 use crate::seam::{Arrival, Completion, ReliableQueues};
 use crate::wire::{Label, Request};
 
@@ -31,22 +31,21 @@ impl<Q: ReliableQueues> Hub<Q> {
         if self.stash.is_empty() { self.queues.poll_receive() } else { self.stash.pop_front() }
     }
 
-    /// Handles an arrival that is not a message.
+    /// Handles an ask, a grant or a goodbye that came to this queue.
     #[cold]
-    pub fn obey(&mut self, arrival: Arrival, body: &[u8]) {
-        let Some(label) = Label::parse(arrival.label) else { return };
-        let request = Request::parse(body).filter(|_| Q::SHARED);
+    pub fn obey(&mut self, label: Label, queue: u32, body: &[u8]) {
+        let request = Q::SHARED.then(|| Request::parse(body)).flatten();
         let key = match request {
             Some(request) if label == Label::Ask => return self.grant_to(&request),
             Some(request) => Some(Key::from_bits(request.channel)),
-            None => self.by_number.get(&arrival.queue).copied().filter(|_| !Q::SHARED),
+            None => self.by_number.get(&queue).copied().filter(|_| !Q::SHARED),
         };
         let Some((key, channel)) = key.and_then(|key| Some((key, self.channels.get_mut(key)?)))
         else {
             return;
         };
         match label {
-            Label::Ask if channel.is_open() => {
+            _ if label.asks() && channel.is_open() => {
                 channel.debts.grants = channel.debts.grants.saturating_add(1);
                 self.pay(key);
             }
@@ -172,13 +171,16 @@ impl<Q: ReliableQueues> Hub<Q> {
     #[inline]
     fn complete(&mut self, key: Key) {
         let Some(channel) = self.channels.get_mut(key) else { return };
-        let Some(mark) = channel.lane.as_mut().and_then(|lane| lane.complete()) else { return };
+        let Some(mark) = channel.lane.as_mut().and_then(|lane| lane.complete(&mut self.spare))
+        else {
+            return;
+        };
         let is_finished = matches!(channel.phase, Phase::Orphan) && channel.is_idle();
         if let (Some(fetch), Some(slot)) = (mark.fetch, mark.buffer) {
             self.deliver(fetch, slot);
         }
         self.notices.extend((0..mark.flushes).map(|_| Notice::Flushed(key)));
-        self.free(&mark);
+        self.free(mark.posts);
         self.release_lane(key);
         if is_finished {
             self.remove(key, false);
@@ -186,9 +188,8 @@ impl<Q: ReliableQueues> Hub<Q> {
     }
 
     #[inline]
-    pub(super) fn free(&mut self, mark: &Mark) {
-        self.outstanding -= mark.posts;
-        self.spare.extend(mark.buffer);
+    pub(super) fn free(&mut self, posts: u32) {
+        self.outstanding -= posts;
         self.pressure.ease();
     }
 
