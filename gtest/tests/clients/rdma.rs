@@ -189,7 +189,6 @@ fn settings_reach_the_devices() -> Result {
     let lanes = Vec::from_iter(output.after("lane[0]:"));
     ensure!(matches!(lanes[..], [only] if only.contains("rc_verbs/rxe0:1")), "{output}");
     ensure!(output.text.contains("no GID at UCX_IB_GID_INDEX=200"), "{output}");
-    let longest = output.after("am_bcopy: <=").next().and_then(|bytes| bytes.parse().ok());
-    ensure!(longest > Some(16_000u32), "{output}");
+    ensure!(output.after("am_bcopy: <=").next() == Some("16K"), "{output}");
     Ok(())
 }
