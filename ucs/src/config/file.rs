@@ -37,7 +37,7 @@ impl Contents {
 
     fn add_text(&mut self, text: &str, path: &Arc<Path>) {
         let mut applies = true;
-        for (text, line) in text.lines().zip(1..) {
+        for (text, line) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
             let origin = Origin::File { path: path.clone(), line };
             match Line::parse(text) {
                 Ok(Line::Blank) => {}

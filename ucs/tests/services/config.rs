@@ -57,7 +57,7 @@ fn a_file_yields_to_the_environment() {
 
 #[test]
 fn a_file_saved_as_utf16_or_written_with_colons_reads_the_same() {
-    let units = || "\u{feff}UCX_A = 1\r\nUCX_B: mlx5_0:1\r\n".encode_utf16();
+    let units = || "\u{feff}# ended by CR alone\rUCX_A = 1\r\nUCX_B: mlx5_0:1\r\n".encode_utf16();
     for encode in [u16::to_le_bytes, u16::to_be_bytes] {
         let mut config = Config::default();
         load(&mut config, Vec::from_iter(units().flat_map(encode))).unwrap();
