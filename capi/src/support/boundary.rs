@@ -10,6 +10,16 @@ use std::sync::Once;
 use ucs::profile::calls;
 use ucs::{Error, Result, Status, logging};
 
+/// An entry point that has a short cut leaves all other calls to one of these functions.
+const GENERAL_FORMS: calls::Aliases = &[
+    ("tag::send", "ucp_tag_send_nbx"),
+    ("tag::receive_any", "ucp_tag_recv_nbx"),
+    ("am::send", "ucp_am_send_nbx"),
+    ("rma::put", "ucp_put_nbx"),
+    ("rma::get", "ucp_get_nbx"),
+    ("atomic::apply", "ucp_atomic_op_nbx"),
+];
+
 /// Sets up logging and the panic policy. The library has no constructor, so each entry point that
 /// can be a program's first calls this, usually through [`call`].
 #[inline]
@@ -61,7 +71,7 @@ pub fn pointer(body: impl FnOnce() -> Result<*mut c_void>) -> *mut c_void {
 #[track_caller]
 pub fn or_else<T>(body: impl FnOnce() -> Result<T>, failure: impl FnOnce(Status) -> T) -> T {
     let _call = if calls::are_watched() && communicates(Location::caller()) {
-        calls::enter(type_name_of_val(&body))
+        calls::enter_renamed(type_name_of_val(&body), GENERAL_FORMS)
     } else {
         None
     };
@@ -72,8 +82,10 @@ pub fn or_else<T>(body: impl FnOnce() -> Result<T>, failure: impl FnOnce(Status)
 }
 
 /// The services are not timed: clients call some from inside `malloc`, where nothing may allocate.
+/// Nor are the calls on a request, which programs make between any two polls.
 fn communicates(entry_point: &Location<'_>) -> bool {
-    ["src/ucp/", "src/uct/"].iter().any(|folder| entry_point.file().contains(folder))
+    let file = entry_point.file();
+    (file.contains("src/ucp/") || file.contains("src/uct/")) && !file.ends_with("/request.rs")
 }
 
 /// Logs `error` at the caller's line, and returns its status.

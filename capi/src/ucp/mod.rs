@@ -18,6 +18,8 @@ mod request;
 mod rma;
 mod stream;
 mod tag;
+#[cfg(all(test, debug_assertions))]
+mod tests;
 pub mod types;
 pub mod version;
 mod wakeup;

@@ -1,77 +1,28 @@
-//! The four MPIs, and how to make each of them send everything through UCX's API.
+//! Starting ranks that send everything through UCX's API.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::thread::available_parallelism;
 
+pub use gtest::mpi::Mpi;
 use gtest::mpi::{MPICH_ON_UCX, OPEN_MPI_ON_UCX};
-use gtest::{CProgram, Job, Output, Result, Tree, ensure, peers};
+use gtest::{Job, Output, Result, Tree, peers};
 
 use crate::evidence::{self, Route, Settings};
 use crate::{program_path, shared_library};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mpi {
-    OpenMpi4,
-    Mpich4,
-    OpenMpi5,
-    Mpich5,
-}
-
-impl Mpi {
-    pub const ALL: [Self; 4] = [Self::OpenMpi4, Self::Mpich4, Self::OpenMpi5, Self::Mpich5];
-
-    /// One of this MPI's commands, such as `mpiexec`.
-    pub fn tool(self, name: &str) -> Result<PathBuf> {
-        match self {
-            Self::OpenMpi4 => peers::program(&format!("{name}.openmpi"), "libopenmpi-dev"),
-            Self::Mpich4 => peers::program(&format!("{name}.mpich"), "libmpich-dev"),
-            Self::OpenMpi5 | Self::Mpich5 => {
-                Ok(peers::fetched(&self.to_string())?.join("bin").join(name))
-            }
-        }
-    }
-
-    /// Builds with the flags of a compiler wrapper, which may name a compiler that is not here.
-    pub fn build(self, wrapper: &str, program: CProgram) -> Result<PathBuf> {
-        let shown = Command::new(self.tool(wrapper)?).arg("-show").output()?;
-        ensure!(shown.status.success(), "{wrapper} -show: {shown:?}");
-        let command = String::from_utf8(shown.stdout)?;
-        let flags = || command.split_whitespace().skip(1);
-        let rpaths =
-            flags().filter_map(|flag| Some(format!("-Wl,-rpath,{}", flag.strip_prefix("-L")?)));
-        program.flags(flags()).flags(rpaths).build()
-    }
-
-    fn is_open_mpi(self) -> bool {
-        matches!(self, Self::OpenMpi4 | Self::OpenMpi5)
-    }
-
-    /// Windows go through UCX too, and ranks that wait give their core to the others.
-    fn settings(self) -> Vec<(&'static str, &'static str)> {
-        if self.is_open_mpi() {
-            let more = [("OMPI_MCA_osc", "ucx"), ("OMPI_MCA_mpi_yield_when_idle", "1")];
-            [OPEN_MPI_ON_UCX, &more].concat()
-        } else {
-            let more = [
-                ("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1"),
-                ("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "64"),
-            ];
-            [MPICH_ON_UCX, &more].concat()
-        }
-    }
-}
-
-impl fmt::Display for Mpi {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::OpenMpi4 => "openmpi4",
-            Self::Mpich4 => "mpich4",
-            Self::OpenMpi5 => "openmpi5",
-            Self::Mpich5 => "mpich5",
-        })
+/// Windows go through UCX too, and ranks that wait give their core to the others.
+fn settings(mpi: Mpi) -> Vec<(&'static str, &'static str)> {
+    if mpi.is_open_mpi() {
+        let more = [("OMPI_MCA_osc", "ucx"), ("OMPI_MCA_mpi_yield_when_idle", "1")];
+        [OPEN_MPI_ON_UCX, &more].concat()
+    } else {
+        let more = [
+            ("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1"),
+            ("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "64"),
+        ];
+        [MPICH_ON_UCX, &more].concat()
     }
 }
 
@@ -90,7 +41,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(mpi: Mpi, ranks: u32, route: Route) -> Self {
-        let defaults = mpi.settings().into_iter().map(|(name, value)| (name, value.into()));
+        let defaults = settings(mpi).into_iter().map(|(name, value)| (name, value.into()));
         let settings = defaults.chain(route.setting()).collect();
         Self {
             mpi,
@@ -142,9 +93,7 @@ impl Launch {
         if Route::RDMA.contains(&self.route) {
             job = job.in_guest();
         }
-        if self.mpi.is_open_mpi() {
-            job = job.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
-        }
+        job = job.args(self.mpi.launcher_options());
         let for_tree = evidence::traffic_log(tree).into_iter();
         let for_tree = for_tree.chain([("LD_PRELOAD", self.preload(tree)?)]);
         for (name, value) in self.settings.iter().cloned().chain(for_tree) {
@@ -179,11 +128,7 @@ impl Launch {
     }
 
     fn spread(&self, launcher: Job) -> Job {
-        let options: &[_] = match self.mpi {
-            Mpi::OpenMpi4 => &["--mca", "plm_rsh_agent"],
-            Mpi::OpenMpi5 => &["--prtemca", "plm_ssh_agent"],
-            Mpi::Mpich4 | Mpi::Mpich5 => &["-launcher", "ssh", "-launcher-exec"],
-        };
+        let options = self.mpi.remote_shell_option();
         let hosts = format!("near:{half},far:{half}", half = self.ranks / 2);
         launcher.args(options).arg(program_path("far-shell")).args(["-host", &hosts])
     }

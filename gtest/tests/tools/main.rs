@@ -2,7 +2,9 @@
 
 mod info;
 mod perftest;
+mod read_profile;
 mod reference;
+mod run;
 mod settings;
 
 use gtest::{Job, Output, Result, Tree, Trial, ensure, peers, test};
@@ -59,7 +61,12 @@ fn shapes(commands: &str, shape: fn(&str) -> Option<String>) -> Result<[Vec<Stri
 }
 
 fn main() {
-    gtest::run(
-        info::trials().into_iter().chain(settings::trials()).chain(perftest::trials()).collect(),
-    )
+    let suites = [
+        info::trials(),
+        settings::trials(),
+        perftest::trials(),
+        read_profile::trials(),
+        run::trials(),
+    ];
+    gtest::run(suites.into_iter().flatten().collect())
 }

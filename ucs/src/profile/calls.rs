@@ -96,7 +96,18 @@ pub fn are_watched() -> bool {
 #[track_caller]
 #[must_use]
 pub fn enter(path: &'static str) -> Option<Call> {
-    if are_watched() { Call::begin(path, panic::Location::caller()) } else { None }
+    enter_renamed(path, &[])
+}
+
+/// Names of functions, each with the name that its calls are shown by.
+pub type Aliases = &'static [(&'static str, &'static str)];
+
+/// As [`enter`], for a function that may be working for another.
+#[inline(always)]
+#[track_caller]
+#[must_use]
+pub fn enter_renamed(path: &'static str, aliases: Aliases) -> Option<Call> {
+    if are_watched() { Call::begin(path, aliases, panic::Location::caller()) } else { None }
 }
 
 /// A call that is being timed.
@@ -129,9 +140,13 @@ fn with_local<T>(work: impl FnOnce(&Recorder, &mut Local) -> T) -> Option<T> {
 
 impl Call {
     #[inline(never)]
-    fn begin(path: &'static str, place: &panic::Location<'_>) -> Option<Self> {
-        if are_logged() {
+    fn begin(path: &'static str, aliases: Aliases, place: &panic::Location<'_>) -> Option<Self> {
+        let name = || {
             let name = name_of(path);
+            aliases.iter().find(|(own, _)| *own == name).map_or(name, |&(_, alias)| alias.into())
+        };
+        if are_logged() {
+            let name = name();
             if !is_poll(&name) || logging::level() == Level::Poll {
                 let (file, line) = (Some(place.file()), Some(place.line()));
                 let mut record = log::Record::builder();
@@ -141,7 +156,7 @@ impl Call {
         }
         with_local(|recorder, local| {
             let site = local.sites.entry(path.as_ptr().addr());
-            let site = *site.or_insert_with(|| Site::new(recorder, &name_of(path), place));
+            let site = *site.or_insert_with(|| Site::new(recorder, &name(), place));
             let event = Event { time: recorder.now(), parameters: (0, 0), location: site.begin };
             local.track.record(Kind::ScopeBegin, event);
             Self(site)
@@ -178,8 +193,8 @@ fn is_poll(name: &str) -> bool {
     name.ends_with("progress")
 }
 
-/// The function that holds the innermost closure in `path`: a C function by its name, and any other
-/// after its module or type.
+/// The function that holds the innermost closure in `path`: a C function, also for one inside it,
+/// by its name, and any other after its module or type.
 pub(super) fn name_of(path: &str) -> String {
     let function = path.split("::{{closure}}").next().unwrap_or(path);
     let (mut backwards, mut depth) = (Vec::new(), 0);
@@ -193,9 +208,11 @@ pub(super) fn name_of(path: &str) -> String {
         }
     }
     let plain = String::from_iter(backwards.iter().rev());
+    let is_c_function = |name: &str| name.starts_with("ucp_") || name.starts_with("uct_");
     let mut parts = plain.rsplit("::").filter(|part| !part.is_empty());
     match (parts.next().unwrap_or(path), parts.next()) {
-        (name, Some(owner)) if !name.starts_with("uc") => format!("{owner}::{name}"),
+        (_, Some(outer)) if is_c_function(outer) => outer.into(),
+        (name, Some(owner)) if !is_c_function(name) => format!("{owner}::{name}"),
         (name, _) => name.into(),
     }
 }

@@ -105,5 +105,6 @@ fn a_call_is_named_after_the_function_of_the_innermost_closure() {
     }
     assert_eq!(name_of(ucp_call()), "ucp_call");
     assert_eq!(name_of(Sender(0).send(vec![Box::new([0; 8])])), "Sender::send");
+    assert_eq!(name_of("capi::ucp::ucp_call::inner::{{closure}}"), "ucp_call");
     assert_eq!(name_of("Worker::progress"), "Worker::progress");
 }
