@@ -20,11 +20,16 @@ struct Node(Rc<Worker>);
 
 impl Node {
     fn new(transports: &str) -> Self {
+        Self::with_limit(transports, "inf")
+    }
+
+    fn with_limit(transports: &str, max_unexpected: &str) -> Self {
         let mut registry = Registry::default();
         registry.add(&uct_shm::PLUGIN);
         let mut config = Config::default();
         config.set("TLS", transports);
-        let features = Features::STREAM | Features::WAKEUP;
+        config.set("MAX_UNEXPECTED", max_unexpected);
+        let features = Features::TAG | Features::STREAM | Features::WAKEUP;
         let context =
             Context::new(&registry, &config, ContextParams { features, ..Default::default() });
         Self(Worker::new(&context.unwrap(), WorkerParams::default()).unwrap())
@@ -63,7 +68,10 @@ struct Pair {
 
 impl Pair {
     fn new(client: &str, server: &str) -> Self {
-        let (client, server) = (Node::new(client), Node::new(server));
+        Self::of(Node::new(client), Node::new(server))
+    }
+
+    fn of(client: Node, server: Node) -> Self {
         let (listener, requests) = server.listen();
         Self { listener, requests, client, server }
     }
@@ -145,6 +153,21 @@ fn what_was_sent_before_an_early_close_arrives() {
     assert_eq!(heard(&accepted).unwrap(), b"first and last");
     close(accepted, CloseMode::Flush);
     pair.until_no_endpoint_is_left();
+}
+
+#[test]
+fn what_is_queued_before_the_answer_gets_past_messages_over_the_servers_limit() {
+    static MESSAGE: [u8; 1024] = [0; 1024];
+    let pair = Pair::of(Node::new("posix"), Node::with_limit("posix", "4k"));
+    let client = pair.dial();
+    for tag in 0..64 {
+        // SAFETY: the bytes are static.
+        let source = unsafe { Source::contiguous(MESSAGE.as_ptr(), MESSAGE.len()) };
+        let_go(client.tag_send(tag, source, &Options::default()));
+    }
+    say(&client, b"behind them");
+    let accepted = pair.accept().unwrap();
+    assert_eq!(pair.until(|| heard(&accepted)), b"behind them");
 }
 
 #[test]

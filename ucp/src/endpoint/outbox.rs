@@ -9,7 +9,6 @@ use uct::{Pending, Sent};
 use super::Endpoint;
 use crate::device::Fragment;
 use crate::inspect::report::Waiting;
-
 use crate::protocol::{Protocol, Work};
 use crate::request::{Request, Share};
 use crate::wire::{Frame, Head};
@@ -78,13 +77,19 @@ impl Endpoint {
         // It may wait for the peer, which a sleeper then has to watch.
         self.worker.interrupt_sleep();
         let queue = &self.outbox.ordered;
+        // Until a server has answered, it too may have a limit.
+        if self.peer.get().is_some_and(|peer| peer.limit().is_none()) {
+            return self.enqueue(queue, work, Protocol::advance);
+        }
+        let work: Work = work.into();
+        self.allowance.note_queued(&work, queue.len());
+        self.enqueue(queue, work, |work, this| this.advance_ordered(work));
+    }
+
+    fn advance_ordered(&self, work: Work) -> Option<Work> {
         match self.peer_limit() {
-            None => self.enqueue(queue, work, Protocol::advance),
-            Some(limit) => {
-                let work = work.into();
-                self.allowance.note_queued(&work, queue.len());
-                self.enqueue(queue, work, |work, this| this.advance_within(limit, work));
-            }
+            None => work.advance(self),
+            Some(limit) => self.advance_within(limit, work),
         }
     }
 
@@ -152,9 +157,9 @@ impl Endpoint {
 
     fn run(&self, queue: &Pending<Work>) -> u32 {
         let is_ordered = std::ptr::eq(queue, &self.outbox.ordered);
-        let advance = |work: Work, this: &Self| match this.peer_limit().filter(|_| is_ordered) {
-            None => work.advance(this),
-            Some(limit) => this.advance_within(limit, work),
+        let advance = |work: Work, this: &Self| match is_ordered {
+            true => this.advance_ordered(work),
+            false => work.advance(this),
         };
         queue.dispatch(|work| self.advance_or_abort(work, advance))
     }
