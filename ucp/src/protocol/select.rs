@@ -101,11 +101,13 @@ impl Plan {
             &zcopy,
             &rendezvous(if transfers { wire } else { wire + unpacking }),
         ]);
+        // A short message may be longer than what leaves room for any other head.
+        let whole_below = contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]);
         Self {
             attr,
             gate: Gate {
                 short_below: contiguous.first_beyond(&[Scheme::Short]),
-                packed_below: contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]),
+                packed_below: whole_below.min(one_message + 1),
             },
             contiguous,
             device: Table::lower_envelope(&[
@@ -236,6 +238,15 @@ mod tests {
             table(usize::MAX, usize::MAX),
             "0..8192 eager short, 8193..65408 eager buffered, 65409..inf eager multi-fragment"
         );
+    }
+
+    #[test]
+    fn the_gate_leaves_room_for_a_head_where_a_short_message_fills_the_buffer() {
+        let attr = lane(Capabilities::MESSAGES, 65536 - 8, 80e-9, 10e-9);
+        let thresholds = Thresholds { zcopy: None, rendezvous: Some(usize::MAX) };
+        let gate = Plan::new(attr, false, &speeds(), thresholds).gate;
+        assert_eq!(gate.short_below - 1, attr.max_short);
+        assert_eq!(gate.packed_below - 1, attr.max_packed - Plan::HEAD_ROOM);
     }
 
     #[test]
