@@ -2,7 +2,7 @@
 
 use std::arch::asm;
 use std::arch::x86_64::{
-    __cpuid, __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_store_si256, _mm256_stream_si256,
+    __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_store_si256, _mm256_stream_si256,
 };
 use std::sync::OnceLock;
 
@@ -16,8 +16,7 @@ const LONGEST: usize = 64 << 10;
 #[inline]
 pub(super) fn beats_library(length: usize) -> bool {
     static IS_AMD: OnceLock<bool> = OnceLock::new();
-    let is_amd =
-        || __cpuid(0).ebx == u32::from_le_bytes(*b"Auth") && is_x86_feature_detected!("avx2");
+    let is_amd = || crate::machine::cpu().vendor == "AMD" && is_x86_feature_detected!("avx2");
     (STRING_COPY_FROM..=LONGEST).contains(&length) && *IS_AMD.get_or_init(is_amd)
 }
 
