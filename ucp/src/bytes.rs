@@ -1,3 +1,5 @@
+//! Pooled memory for the messages that a worker holds.
+
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 

@@ -1,3 +1,5 @@
+//! Keys: a region's bounds, and a guard word that stands while it is registered.
+
 use ucs::{Key, MemoryType, MemoryTypes, Result};
 use uct::transport::{AnyIface, Guard, Guards};
 use uct::{DeviceKind, DomainAttr, IfaceParams, PackedKey, RegionInfo, Resource};

@@ -1,3 +1,5 @@
+//! Proving that a peer's memory is within reach, and copying to and from it.
+
 use std::io::{IoSlice, IoSliceMut};
 
 use nix::errno::Errno;

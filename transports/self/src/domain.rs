@@ -1,3 +1,5 @@
+//! Keys that name a region of this context, which is reached by plain loads and stores.
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;

@@ -1,3 +1,5 @@
+//! An endpoint: sends into a peer's mailbox, which the peer may have yet to hand over.
+
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 

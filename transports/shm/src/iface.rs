@@ -1,3 +1,5 @@
+//! An iface: receives from its own mailbox, and sleeps on its bell.
+
 use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::rc::{Rc, Weak};

@@ -1,3 +1,5 @@
+//! The engine's settings, and the list of all that a process reads.
+
 use std::collections::HashSet;
 use std::time::Duration;
 

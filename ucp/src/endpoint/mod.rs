@@ -199,7 +199,7 @@ impl Endpoint {
     }
 
     /// The id of the peer's worker, once that is known.
-    pub fn peer_id(&self) -> Option<u64> {
+    pub(crate) fn peer_id(&self) -> Option<u64> {
         self.peer.get().map(Address::worker_id)
     }
 

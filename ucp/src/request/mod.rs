@@ -255,8 +255,9 @@ impl Share {
 impl Worker {
     /// Ends with `CANCELED` a tagged receive that has not matched, or a tagged, active or stream
     /// send of which nothing has left. A tagged message that has been offered ends so later, if the
-    /// peer's progress finds that it has not matched. Anything else is left alone, even a pointer
-    /// that is no request: MPICH 5 passes one of its own when it cancels a send to the same rank.
+    /// peer's progress finds that it has not matched, unless it is a short synchronous one.
+    /// Anything else is left alone, even a pointer that is no request: MPICH 5 passes one of its
+    /// own when it cancels a send to the same rank.
     ///
     /// # Safety
     /// The place of a header, in front of `request`, can be read.

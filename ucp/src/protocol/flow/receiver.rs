@@ -1,3 +1,5 @@
+//! The worker that has a limit, and decides which of its senders may go on.
+
 use std::cell::Cell;
 use std::rc::Rc;
 

@@ -1,3 +1,5 @@
+//! The endpoint that spends its windows, and asks for more.
+
 use std::cell::Cell;
 
 use ucs::{Key, Status};

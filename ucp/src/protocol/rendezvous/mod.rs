@@ -9,9 +9,12 @@
 //! - **Fetched** or **delivered** by a device, striped over rails.
 //! - **Staged**: pushed from a device's memory, through pinned fragments.
 //!
-//! With a key to copy by, the receiver also watches for a sender that has gone off to compute, and then reads
-//! the rest itself, from the far end. Bytes that are both pushed and read are the same bytes, so
-//! only a split needs the two sides to agree. The sender of an offer with a key waits for its release.
+//! With a key to copy by, the receiver also watches for a sender that has gone off to compute, and
+//! then reads the rest itself, from the far end. Bytes that are both pushed and read are the same
+//! bytes, so only a split needs the two sides to agree. The sender of an offer with a key waits for
+//! its release.
+//!
+//! A small synchronous send **encloses** its data in the offer, and waits only for the release.
 
 mod claim;
 mod direct;

@@ -1,3 +1,5 @@
+//! The side that holds an offer, chooses how its data comes, and reads what it can itself.
+
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 

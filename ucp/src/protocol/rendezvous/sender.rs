@@ -1,3 +1,5 @@
+//! The side that makes an offer, and moves the data that the receiver asks for.
+
 use std::rc::Rc;
 
 use ucs::growth::Room;
@@ -12,7 +14,7 @@ use crate::context::RendezvousScheme;
 use crate::inspect::Way;
 use crate::inspect::report::Waiting;
 use crate::protocol::message::Message;
-use crate::protocol::{Delivery, Fragments, Plan, Protocol, Step, Work};
+use crate::protocol::{Delivery, Fragments, Plan, Protocol, Scheme, Step, Work};
 use crate::request::Request;
 use crate::wire::{self, Enclosed, Frame, Head, Offer};
 use crate::{Endpoint, Outcome, Source, Worker};
@@ -108,7 +110,7 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
     let enclose = message.delivery == Delivery::Synchronous
         && message.subject.is_tag()
         && message.fits_one_message(plan)
-        && plan.scattered.choose(length) != crate::protocol::Scheme::Rendezvous;
+        && plan.scattered.choose(length) != Scheme::Rendezvous;
     let grants = if enclose { Grants::default() } else { grant(&message.source, endpoint) };
     let key = offers.with(|offers| offers.insert(None));
     let (from, offer, subject) = (endpoint.name(), key.to_bits(), message.subject);

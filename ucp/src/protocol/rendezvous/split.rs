@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use ucs::Result;
 use uct::{PackedKey, Region};
+use zerocopy::IntoBytes;
 
 use super::claim::{ClaimTable, Claims, State};
 use super::receiver::Remote;
@@ -13,7 +14,6 @@ use crate::endpoint::CopyLane;
 use crate::memory::Registration;
 use crate::protocol::{Fragments, Landing};
 use crate::wire::{self, Head};
-use zerocopy::IntoBytes;
 
 /// Something made at its first use, or found then to be out of reach.
 pub(crate) type OnNeed<T> = OnceCell<Option<Rc<T>>>;
