@@ -14,7 +14,7 @@ use super::sync::fence;
 const MESSAGES_BEFORE_CLAIM: u32 = scaled(16, 1) as u32;
 const NO_RING: u8 = u8::MAX;
 
-/// A ring cannot be taken back from a sender that has gone quiet. So once half are gone, each
+/// A ring cannot be taken back from a sender that has gone quiet. So once over half are gone, each
 /// further one takes twice as many messages, and the last go to the busiest peers.
 fn messages_before_claim(free_rings: usize) -> Option<u32> {
     (free_rings > 0)
