@@ -27,13 +27,18 @@ void rucx_log_dispatch(const char *file, unsigned line, const char *function, in
     va_end(arguments);
 }
 
+static void end_line(const char *format, va_list arguments)
+{
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+}
+
 void rucx_log_fatal_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    end_line(format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
 }
 
 /* Where the assertions of UCX's Java binding end. */
@@ -43,9 +48,8 @@ void rucx_fatal_error_format(const char *file, unsigned line, const char *functi
     va_list arguments;
     va_start(arguments, format);
     fprintf(stderr, "%s:%u: %s: ", file, line, function);
-    vfprintf(stderr, format, arguments);
+    end_line(format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
     abort();
 }
 

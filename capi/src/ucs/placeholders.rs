@@ -111,14 +111,7 @@ pub extern "C" fn ucs_empty_function_return_bc_ep_timeout() -> ssize_t {
 /// For a slot that must never be called: it logs that, and aborts.
 #[unsafe(no_mangle)]
 pub extern "C" fn ucs_empty_function_do_assert() -> c_int {
-    ucs::logging::write(
-        ucs::logging::Level::Fatal,
-        "UCX",
-        file!(),
-        line!(),
-        &"a forbidden callback ran",
-    );
-    std::process::abort()
+    ucs::logging::abort(file!(), line!(), &"a forbidden callback ran")
 }
 
 /// The same, for a slot that returns nothing.

@@ -239,6 +239,12 @@ pub fn write(level: Level, component: &str, file: &str, line: u32, message: &dyn
     }
 }
 
+/// Writes a fatal message, reacts as `UCX_HANDLE_ERRORS` says, and aborts.
+pub fn abort(file: &str, line: u32, message: &dyn fmt::Display) -> ! {
+    write(Level::Fatal, "UCX", file, line, message);
+    crash::abort()
+}
+
 /// Makes a panic log its cause and abort, so that it never unwinds into C.
 pub fn abort_on_panic() {
     panic::set_hook(Box::new(|panic| {
@@ -251,7 +257,6 @@ pub fn abort_on_panic() {
         if backtrace.status() == std::backtrace::BacktraceStatus::Captured {
             message = format!("{message}\n{backtrace}");
         }
-        write(Level::Fatal, "UCX", file, line, &message);
-        crash::abort();
+        abort(file, line, &message);
     }));
 }
