@@ -221,6 +221,9 @@ pub(super) unsafe extern "C" fn destroy(ep: uct_ep_h) {
                 log::warn!("an endpoint was destroyed with {forgotten} pending requests");
             }
             let abandoned = endpoint.abandon_waiters();
+            if endpoint.is_scheduled.get() {
+                endpoint.iface().scheduled.take_one(|other| Rc::ptr_eq(other, &endpoint));
+            }
             // This ends the loans, before their owners hear of it.
             drop(endpoint);
             abandoned.finish(Status::CANCELED);

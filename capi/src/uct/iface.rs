@@ -294,9 +294,11 @@ pub unsafe extern "C" fn uct_iface_event_arm(iface: uct_iface_h, events: c_uint)
     boundary::status(|| {
         // SAFETY: the API's contract.
         let iface = unsafe { handle::get(iface) }?;
+        // The endpoint that was restless may have been destroyed since.
+        let has_work = iface.is_restless.get() && !iface.scheduled.is_empty();
         Ok(match iface.transport.event_fd() {
             None => Status::UNSUPPORTED,
-            Some(_) if !iface.is_restless.get() && iface.transport.arm() => Status::OK,
+            Some(_) if !has_work && iface.transport.arm() => Status::OK,
             Some(_) => Status::BUSY,
         })
     })
