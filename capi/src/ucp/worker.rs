@@ -70,7 +70,7 @@ pub unsafe extern "C" fn ucp_worker_create(
         extras(&worker).am_alignment.set(alignment);
         extras(&worker).client_id.set(params.client_id().get());
         wakeup::join_event_set(&worker, params)?;
-        out.write(Rc::into_raw(worker).cast_mut().cast());
+        out.write(handle::lend(args::non_null(Rc::into_raw(worker), "worker")?));
         Ok(())
     })
 }
