@@ -122,17 +122,19 @@ impl<'a> Line<'a> {
     }
 }
 
-/// A comment starts with `#` or `;`, at the start of a line or after a space, outside quotes.
+/// A comment starts with `#` or `;`, at the start of a line or after a space, outside quotes. An
+/// apostrophe inside a word opens no quote.
 pub(super) fn without_comment(line: &str) -> &str {
-    let (mut open_quote, mut after_space) = (None, true);
+    let (mut open_quote, mut previous) = (None, ' ');
     for (at, char) in line.char_indices() {
+        let after_space = previous.is_whitespace() || previous == '\u{feff}';
         match (char, open_quote) {
             ('#' | ';', None) if after_space => return &line[..at],
-            ('"' | '\'', None) => open_quote = Some(char),
+            ('"' | '\'', None) if !previous.is_alphanumeric() => open_quote = Some(char),
             _ if open_quote == Some(char) => open_quote = None,
             _ => {}
         }
-        after_space = char.is_whitespace() || char == '\u{feff}';
+        previous = char;
     }
     line
 }

@@ -66,6 +66,13 @@ fn a_file_saved_as_utf16_or_written_with_colons_reads_the_same() {
 }
 
 #[test]
+fn an_apostrophe_inside_a_word_hides_no_comment() {
+    let mut config = Config::default();
+    load(&mut config, "UCX_A=/home/o'neil/log # why\nUCX_B='1 #2' ; why").unwrap();
+    assert_eq!(Vec::from_iter(config.iter()), [("A", "/home/o'neil/log"), ("B", "1 #2")]);
+}
+
+#[test]
 fn a_section_counts_while_its_conditions_hold() {
     let (vendor, mut config) = (ucs::machine::cpu().vendor.to_uppercase(), Config::default());
     let text = format!(
