@@ -119,6 +119,8 @@ struct Notes {
     open_scopes: Vec<u64>,
     totals: Vec<Total>,
     events: VecDeque<Event>,
+    /// Whether the last event is the beginning of a scope.
+    has_just_begun: bool,
 }
 
 impl Track {
@@ -127,6 +129,7 @@ impl Track {
         let mut notes = lock(&self.notes);
         self.count(&mut notes, kind, event);
         self.log(&mut notes, event);
+        notes.has_just_begun = kind == Kind::ScopeBegin;
     }
 
     /// Notes the end of a scope that programs repeat without rest. Quick repeats share an entry in
@@ -134,8 +137,9 @@ impl Track {
     pub fn end_poll(&self, event: Event) {
         let mut notes = lock(&self.notes);
         self.count(&mut notes, Kind::ScopeEnd, event);
-        // The very last event is this poll's beginning.
-        if let Some(last) = notes.events.iter_mut().nth_back(1)
+        // Only a poll with nothing inside it is joined, and its beginning is then dropped.
+        if std::mem::take(&mut notes.has_just_begun)
+            && let Some(last) = notes.events.iter_mut().nth_back(1)
             && last.location == event.location
             && event.time - last.time < JOINING_NANOSECONDS
             && let Some(repeats) = last.parameters.0.checked_add(1)

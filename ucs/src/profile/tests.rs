@@ -50,6 +50,19 @@ fn quick_polls_share_an_entry_and_are_all_counted() {
 }
 
 #[test]
+fn a_poll_that_holds_other_events_is_not_joined() {
+    let recorder = recorder(Modes::LOG, 100);
+    let (track, inside) = (recorder.track(), 2);
+    track.record(Kind::ScopeBegin, at(0, BEGIN));
+    track.record(Kind::ScopeBegin, at(1, BEGIN));
+    track.end_poll(at(2, END));
+    track.record(Kind::Sample, at(3, inside));
+    track.end_poll(at(4, END));
+    let all = [at(0, BEGIN), at(1, BEGIN), at(2, END), at(3, inside), at(4, END)];
+    assert_eq!(recorder.profile().threads[0].events, all);
+}
+
+#[test]
 fn a_file_reads_as_it_was_written() {
     let profile = sample();
     assert_eq!(Profile::parse(&profile.to_bytes()), Ok(profile));
