@@ -2,9 +2,9 @@
 #![allow(unsafe_code)] // Readers borrow through an atomic pointer.
 
 use std::marker::PhantomData;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
 use std::{ptr, thread};
 
 use ucs::system::{PerProcess, fork_epoch};
@@ -43,7 +43,7 @@ impl<T: Send + Sync> Published<T> {
 
     /// Replaces the value, and waits for the readers of the old one. So a reader must not call it.
     pub fn update(&self, next: impl FnOnce(Option<&T>) -> T) {
-        let writer = self.writer.get().lock().unwrap_or_else(PoisonError::into_inner);
+        let writer = ucs::lock(self.writer.get());
         let old = self.current.load(SeqCst);
         // SAFETY: only the writer frees it.
         let new = Box::new(next(unsafe { old.as_ref() }));

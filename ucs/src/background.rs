@@ -6,13 +6,13 @@
 
 use std::cell::Cell;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::{fmt, mem, thread};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::system::{Origin, PerProcess};
-use crate::{Error, EventSet, Interest, Key, Result, Signal, Slab};
+use crate::{Error, EventSet, Interest, Key, Result, Signal, Slab, lock};
 
 /// Locked while it runs, and `None` once its watch is gone.
 type Handler = Arc<Mutex<Option<Box<dyn FnMut() + Send>>>>;
@@ -94,10 +94,6 @@ impl Reactor {
             handler();
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs a handler on the background thread whenever, and for as long as, a descriptor is ready.

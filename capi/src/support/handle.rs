@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use ucs::build::HAS_CHECKS;
 use ucs::profile::calls;
@@ -22,7 +22,7 @@ pub trait Handle {
 /// The handles that [`take`] has ended, in a build with checks.
 fn released() -> MutexGuard<'static, BTreeSet<(usize, &'static str)>> {
     static RELEASED: PerProcess<Mutex<BTreeSet<(usize, &str)>>> = PerProcess::new();
-    RELEASED.get().lock().unwrap_or_else(PoisonError::into_inner)
+    ucs::lock(RELEASED.get())
 }
 
 /// Gives `value` to C, which owns it until [`take`].

@@ -14,7 +14,7 @@ mod pages;
 mod x86_64;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 #[cfg(target_arch = "aarch64")]
 use aarch64 as arch;
@@ -47,7 +47,7 @@ impl Patcher {
     pub fn lock() -> Self {
         static LOCK: PerProcess<Mutex<()>> = PerProcess::new();
         Library::keep_ours_loaded();
-        Self { _exclusive: LOCK.get().lock().unwrap_or_else(PoisonError::into_inner) }
+        Self { _exclusive: ucs::lock(LOCK.get()) }
     }
 
     /// Whether the function starts by jumping elsewhere, as it does after our patch or another's.

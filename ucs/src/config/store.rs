@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{env, fmt};
 
 use super::file::{Assignment, Contents};
@@ -140,7 +140,7 @@ impl Config {
         }
         let unknown = self.values.iter().filter(|(name, _)| !known::is_known(name, declared));
         for (name, Given { origin, .. }) in unknown {
-            if WARNED.get().lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone()) {
+            if crate::lock(WARNED.get()).insert(name.clone()) {
                 let hint = known::nearest(name, declared).map(|n| format!(" (maybe: UCX_{n}?)"));
                 log::warn!(
                     "unknown setting UCX_{name}{} in {origin}; UCX_WARN_UNUSED_ENV_VARS=n hides \

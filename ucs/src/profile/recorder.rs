@@ -1,13 +1,13 @@
 //! Collects a profile from any number of threads.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 use super::file::EVENT_LEN;
 use super::{Event, Kind, Location, Modes, Profile, Thread, Total};
 use crate::config::Config;
-use crate::{Error, Result, logging, system};
+use crate::{Error, Result, lock, logging, system};
 
 /// A poll that ends this soon after the last one shares its entry in the log.
 const JOINING_NANOSECONDS: u64 = 10_000;
@@ -174,8 +174,4 @@ impl Track {
             notes.events.push_back(event);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -22,7 +22,7 @@ mod queue;
 mod regions;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use held::Held;
 pub use invalidator::Invalidator;
@@ -193,7 +193,7 @@ impl<R> Cache<R> {
 impl<R> Shared<R> {
     #[inline]
     fn lock(&self) -> MutexGuard<'_, Regions<R>> {
-        let mut regions = self.regions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut regions = crate::lock(&self.regions);
         self.unmapped.drain(|range| regions.invalidate(range));
         regions.note_forks(forks_made());
         regions
