@@ -4,9 +4,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use ucs::system::Origin;
-use ucs::{Error, EventSet, Interest, Key, Lent, Result, Slab};
+use ucs::{EventSet, Interest, Key, Lent, Result, Slab, Timer};
 
 use super::link::Link;
 use super::{Door, Event, Limits, Request};
@@ -39,7 +38,7 @@ pub(super) struct Switchboard {
     limits: Limits,
     entries: Slab<Entry>,
     strangers: usize,
-    timer: TimerFd,
+    timer: Timer,
     sweep_is_due: bool,
     /// Whether the last attempt to accept failed, and so has been reported.
     is_starved: bool,
@@ -47,9 +46,7 @@ pub(super) struct Switchboard {
 
 impl Switchboard {
     pub(super) fn new(events: Rc<EventSet>, limits: Limits) -> Result<Self> {
-        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
-        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)
-            .map_err(|errno| Error::os("cannot create the connection manager's timer", errno))?;
+        let timer = Timer::new()?;
         events.add(timer.as_fd(), TIMER, Interest::READ)?;
         let (origin, entries) = (Origin::here(), Slab::new());
         Ok(Self {
@@ -193,13 +190,12 @@ impl Switchboard {
         if std::mem::replace(&mut self.sweep_is_due, true) {
             return Ok(());
         }
-        self.timer
-            .set(Expiration::OneShot(SWEEP_PERIOD.into()), TimerSetTimeFlags::empty())
-            .map_err(|errno| Error::os("cannot set the connection manager's timer", errno))
+        self.timer.set(SWEEP_PERIOD)
     }
 
     fn sweep(&mut self) -> Result<()> {
-        self.sweep_is_due &= self.timer.wait().is_err();
+        self.sweep_is_due = false;
+        self.timer.unset()?;
         let is_paused =
             |(_, entry): &(Key, &Entry)| matches!(entry, Entry::Door { paused: true, .. });
         let paused = Vec::from_iter(self.entries.iter().filter(is_paused).map(|(key, _)| key));
