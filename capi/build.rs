@@ -15,12 +15,10 @@ fn main() -> io::Result<()> {
         fs::read_dir(VARIADIC_DIR)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     sources.sort();
-    if !sources.is_empty() {
-        cc::Build::new()
-            .files(sources)
-            .flag("-fvisibility=hidden")
-            .warnings_into_errors(true)
-            .compile("rucx_variadic");
-    }
+    cc::Build::new()
+        .files(sources)
+        .flag("-fvisibility=hidden")
+        .warnings_into_errors(true)
+        .compile("rucx_variadic");
     Ok(())
 }

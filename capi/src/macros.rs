@@ -71,7 +71,6 @@ macro_rules! c_masked {
 ///
 /// rustc exports only symbols that Rust defines, so `$name` is a bare jump, which leaves the
 /// argument registers and the stack as the caller set them.
-#[macro_export]
 macro_rules! export_variadic {
     ($(#[$meta:meta])* $name:ident => $body:ident) => {
         $(#[$meta])*

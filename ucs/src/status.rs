@@ -54,13 +54,6 @@ statuses! {
 }
 
 impl Status {
-    // Bounds of ranges, which are not outcomes themselves.
-    pub const FIRST_LINK_FAILURE: Self = Self(-40);
-    pub const LAST_LINK_FAILURE: Self = Self(-59);
-    pub const FIRST_ENDPOINT_FAILURE: Self = Self(-60);
-    pub const LAST_ENDPOINT_FAILURE: Self = Self(-89);
-    pub const LAST: Self = Self(-100);
-
     #[inline]
     pub const fn is_error(self) -> bool {
         self.0 < 0

@@ -21,8 +21,6 @@ static inline unsigned ucs_callbackq_dispatch(ucs_callbackq_t *queue)
     return events;
 }
 
-#pragma rucx symbols ucs_callbackq_
-
 END_C_DECLS
 
 #endif

@@ -8,8 +8,6 @@ BEGIN_C_DECLS
 
 #pragma rucx types base/numa
 
-#pragma rucx symbols ucs_numa_
-
 END_C_DECLS
 
 #endif

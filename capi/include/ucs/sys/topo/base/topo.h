@@ -15,8 +15,6 @@ BEGIN_C_DECLS
 
 #define UCS_SYS_DEVICE_USER_VALUE_EMPTY UINTPTR_MAX
 
-#pragma rucx symbols ucs_topo_
-
 END_C_DECLS
 
 #endif
