@@ -121,7 +121,7 @@ pub unsafe extern "C" fn ucp_stream_recv_request_test(
     unsafe { test(request, |outcome| args::write_optional(length_p, outcome.info.length)) }
 }
 
-/// Reports a request's attributes.
+/// Reports a request's attributes. The memory type is always given as the host's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_query(
     request: *mut c_void,
