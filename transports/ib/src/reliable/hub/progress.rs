@@ -90,13 +90,7 @@ impl<Q: ReliableQueues> Hub<Q> {
         if Q::SHARED && self.pool.has_chores() {
             count += self.share_out();
         }
-        for _ in 0..self.debtors.len() {
-            let Some(key) = self.debtors.pop_front() else { break };
-            if let Some(channel) = self.channels.get_mut(key) {
-                channel.is_in_debtors = false;
-                self.pay(key);
-            }
-        }
+        self.pay_debts();
         if !self.parting.is_empty() {
             self.part();
         }
@@ -104,6 +98,17 @@ impl<Q: ReliableQueues> Hub<Q> {
             self.destroy_settled();
         }
         count
+    }
+
+    #[inline]
+    fn pay_debts(&mut self) {
+        for _ in 0..self.debtors.len() {
+            let Some(key) = self.debtors.pop_front() else { break };
+            if let Some(channel) = self.channels.get_mut(key) {
+                channel.is_in_debtors = false;
+                self.pay(key);
+            }
+        }
     }
 
     /// The cookie, and the error unless a flush has completed.
@@ -140,6 +145,8 @@ impl<Q: ReliableQueues> Hub<Q> {
         }
         self.gather();
         let completions = self.reap();
+        // With nothing outstanding, most turns of progress skip the debts.
+        self.pay_debts();
         !self.pressure.take_relief()
             && completions == 0
             && self.stash.is_empty()
