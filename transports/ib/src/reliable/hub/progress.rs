@@ -136,8 +136,8 @@ impl<Q: ReliableQueues> Hub<Q> {
 
     /// Returns false if there is work to do now.
     pub fn arm(&mut self) -> bool {
-        let awaits_completion = self.pressure.has_refused()
-            || !self.debtors.is_empty()
+        let awaits_room = self.pressure.has_refused() || !self.debtors.is_empty();
+        let awaits_completion = awaits_room
             || self.outstanding != 0 && self.by_number.values().any(|&key| self.awaits_flush(key));
         if let Err(error) = self.queues.notify(awaits_completion) {
             log::debug!("{error}");
@@ -147,7 +147,10 @@ impl<Q: ReliableQueues> Hub<Q> {
         let completions = self.reap();
         // With nothing outstanding, most turns of progress skip the debts.
         self.pay_debts();
+        // A stopped lane gives its room back after a while, with no event.
+        let may_miss_room = awaits_room && !self.stopped.is_empty();
         !self.pressure.take_relief()
+            && !may_miss_room
             && completions == 0
             && self.stash.is_empty()
             && self.notices.is_empty()
