@@ -23,9 +23,7 @@ pub trait Device: Send + Sync + 'static {
     ) -> Result<Registration>;
 
     /// Fails once the device has reported that it is broken.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
+    fn check(&self) -> Result<()>;
 }
 
 pub struct Registration {

@@ -5,7 +5,7 @@ use super::Address;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Label {
     Message(u8),
-    /// A message that is followed by an ask, with no send for that.
+    /// A message that also asks for a grant.
     Asking(u8),
     /// A zero-copy message, whose payload follows a header of this length.
     Lent {
