@@ -18,8 +18,10 @@ static void on_each_reliable_transport(void (*body)(void))
 static void pause_adapter(bool is_paused)
 {
     bool *flag = dlsym(RTLD_DEFAULT, "mlx5_model_is_paused");
-    CHECK(flag != NULL);
+    bool (*take_turn)(void) = dlsym(RTLD_DEFAULT, "mlx5_model_take_turn");
+    CHECK(flag != NULL && take_turn != NULL);
     __atomic_store_n(flag, is_paused, __ATOMIC_RELEASE);
+    take_turn();
     settle();
 }
 

@@ -83,10 +83,14 @@ void *claim(void *table, size_t size, uint32_t count, uint32_t *last)
     return NULL;
 }
 
-bool mlx5_model_take_turn(void)
+static bool take_turn(bool heeds_pause)
 {
     bool was_busy = false;
     lock_local();
+    if (heeds_pause && __atomic_load_n(&mlx5_model_is_paused, __ATOMIC_ACQUIRE)) {
+        unlock_local();
+        return false;
+    }
     for (struct local_qp *qp = local_qps; qp; qp = qp->next) {
         if (has_work(qp)) {
             lock_shared();
@@ -101,12 +105,17 @@ bool mlx5_model_take_turn(void)
     return was_busy;
 }
 
+bool mlx5_model_take_turn(void)
+{
+    return take_turn(false);
+}
+
 /* No store wakes a thread, so this one naps, for longer and longer. */
 static void *play_adapter(void *unused)
 {
     prctl(PR_SET_TIMERSLACK, 1000);
     for (long nap = 0;; nanosleep(&(struct timespec){0, 15000 + nap}, NULL)) {
-        if (!__atomic_load_n(&mlx5_model_is_paused, __ATOMIC_ACQUIRE) && mlx5_model_take_turn()) {
+        if (take_turn(true)) {
             nap = 0;
         } else if (nap < 1000000) {
             nap += nap / 8 + 1000;

@@ -163,6 +163,6 @@ extern const struct ibv_context_ops provider;
 
 /* For tests. The syndrome that the next request of a reliable queue gets. */
 extern uint8_t mlx5_model_next_syndrome;
-/* Keeps the thread from doing anything, and does its work on the caller's. */
+/* Keeps the thread from starting a turn. A turn taken by the caller waits for one under way. */
 extern bool mlx5_model_is_paused;
 bool mlx5_model_take_turn(void);
