@@ -129,8 +129,22 @@ fn filling_up_and_recovering(rig: &Rig) {
 fn a_refused_send_packs_nothing(rig: &Rig) {
     let ((from, to), size) = (rig.pair(), rig.attr().max_packed);
     let ep = from.establish(&to, 0);
-    let (accepted, _) = fill(&ep, |serial| Letter::packed(serial, size));
-    assert_eq!(ep.send_packed(0, size, |_| panic!("there is no room to pack into")), Sent::Full);
+    let (mut accepted, _) = fill(&ep, |serial| Letter::packed(serial, size));
+    // Room can come back at any time, where the kernel or a device drains the queue.
+    loop {
+        let letter = Letter::packed(accepted.len() as u64 + 1, size);
+        let (message, mut has_packed) = (letter.message(), false);
+        let sent = ep.send_packed(message.id, size, |room| {
+            has_packed = true;
+            room.copy_from_slice(&message.bytes);
+            size
+        });
+        assert_eq!(has_packed, sent != Sent::Full);
+        if !has_packed {
+            break;
+        }
+        accepted.push(letter);
+    }
     to.expect(&accepted, &[&from, &to]);
 }
 
