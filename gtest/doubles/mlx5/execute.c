@@ -246,7 +246,7 @@ bool has_work(struct local_qp *qp)
     for (int half = 0; half < 2 && qp->doorbell; half++) {
         uint64_t word =
             __atomic_exchange_n((uint64_t *)(qp->doorbell + half * BUFFER), 0, __ATOMIC_ACQUIRE);
-        if (word == 0 || (qp->is_direct && is_fault("deaf"))) {
+        if (word == 0) {
             continue;
         }
         uint16_t end = (be64toh(word) >> 40) + (size_of(word) + BLOCK - 1) / BLOCK;

@@ -8,8 +8,8 @@
  *
  * Keys cover ranges of addresses: unlike real ones, they do not keep pages that their owner unmaps.
  *
- * Faults: "garble" spoils what direct queues send, "deaf" ignores their doorbells, "no-dc" and
- * "no-dc-atomics" lack those, and "lossy" drops datagrams. MLX5_MODEL_ROCE makes the link Ethernet.
+ * Faults: "garble" spoils what direct queues send, "no-dc" and "no-dc-atomics" lack those, and
+ * "lossy" drops datagrams. MLX5_MODEL_ROCE makes the link Ethernet.
  */
 #pragma once
 #include "../remote.h"

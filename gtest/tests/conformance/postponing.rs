@@ -5,7 +5,9 @@ use std::path::Path;
 use std::{env, fs};
 
 use gtest::doubles::Double;
-use gtest::{CProgram, Job, Result, Stop, Tree, Trial, ensure, gpu, source_path, test, work_dir};
+use gtest::{
+    CProgram, Job, Result, Stop, Tree, Trial, ensure, fresh_dir, gpu, source_path, test, work_dir,
+};
 
 const BASIC: [&str; 3] = ["cma", "shm", "tcp"];
 const OPTIONAL: [&str; 6] = ["cuda", "gdr_copy", "ib", "knem", "rdmacm", "xpmem"];
@@ -80,8 +82,7 @@ fn settings_bring_plugins_in() -> Result {
 }
 
 fn an_unreachable_peer() -> Result {
-    fs::remove_dir_all(work_dir("loader/peer")?)?;
-    let job = start_up()?.arg(work_dir("loader/peer")?.join("address"));
+    let job = start_up()?.arg(fresh_dir("loader/peer")?.join("address"));
     Double::under(&[Double::Mlx5], job.clone().env("UCX_TLS", "dc"))?.run()?;
     expect(job, &["ib"], &["unreachable", " ib: "])
 }
