@@ -24,7 +24,7 @@ pub fn run_without_transports<Options: Parser>(
     tool: impl FnOnce(Options, &mut dyn Write) -> anyhow::Result<()>,
 ) -> ExitCode {
     let Err(error) = tool(parse(), &mut io::stdout()) else { return ExitCode::SUCCESS };
-    if error.downcast_ref().is_some_and(is_closed_pipe) {
+    if output_error(&error).is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
     _ = writeln!(io::stderr(), "{}: {error:#}", Options::command().get_name());
@@ -37,7 +37,23 @@ pub fn parse<Options: Parser>() -> Options {
     Options::parse()
 }
 
-/// Only writes to the output leave a tool as bare I/O errors.
+/// Only writes to the output leave a tool as bare I/O errors. Any other has a context around it.
+pub fn output_error(error: &anyhow::Error) -> Option<&io::Error> {
+    error.chain().next()?.downcast_ref()
+}
+
 fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_pipe_with_a_context_is_not_the_outputs() {
+        let bare = anyhow::Error::from(io::Error::from(io::ErrorKind::BrokenPipe));
+        assert!(output_error(&bare).is_some_and(is_closed_pipe));
+        assert!(output_error(&bare.context("cannot use the launcher's PMI")).is_none());
+    }
 }

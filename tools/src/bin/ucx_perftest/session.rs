@@ -1,7 +1,7 @@
 //! The tests of one command, one after another: the client asks for each, and the server follows.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, bail, ensure};
@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
 
 /// The peer or the output has gone.
 fn is_fatal(error: &anyhow::Error) -> bool {
-    error.is::<Lost>() || error.chain().next().is_some_and(|outer| outer.is::<io::Error>())
+    error.is::<Lost>() || tools::output_error(error).is_some()
 }
 
 /// Plays the server in each test that the client asks for. Without an output, it leaves the
