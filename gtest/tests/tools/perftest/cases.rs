@@ -58,6 +58,12 @@ pub const SUCCESSES: &[Case] = &[
         &["size,iterations,", ",p99.9_lat,max_lat\n1024,   5,", "\n2048,   5,", "\n3072,   5,"],
     ),
     (
+        "data_alone_on_the_output",
+        r#"export UCX_LOG_LEVEL=info; t() { ucx_perftest --local -t tag_bw -n 1 "$@" 2>/dev/null; }
+        echo "[$(t --json - | grep -c ' INFO ')] [$(UCX_LOG_LEVEL=warn t -v -f | wc -l)]""#,
+        &["[0] [2]"],
+    ),
+    (
         "alone_in_a_job",
         "PMI_RANK=0 PMI_SIZE=1 serve; ucx_perftest 127.0.0.1 -t tag_bw -n 1",
         &["Final:"],

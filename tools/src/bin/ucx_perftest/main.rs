@@ -40,6 +40,10 @@ fn main() -> ExitCode {
 
 fn start(options: &Options, out: &mut dyn Write) -> Result<()> {
     options.refuse_what_is_absent()?;
+    // The parent's output is its server's too, and may hold data.
+    if options.prints_a_file() || options.serve_parent {
+        ucs::logging::keep_off_stdout();
+    }
     affinity::confine(&options.cpus)?;
     // A wrong setting is better found before a peer waits for us.
     rucx::Context::new(rucx::Features::TAG)?;
@@ -57,7 +61,7 @@ fn start(options: &Options, out: &mut dyn Write) -> Result<()> {
     }
     if options.local {
         let (session, (twin, cpus)) = (Session::prepare(options, out)?, Twin::start(cpus)?);
-        return session.run(&client(Some(&twin.control), cpus), true);
+        return session.run(&client(Some(&twin.control), cpus), !options.style.csv);
     }
     if let Some(launch) = Launch::detect()? {
         let control = launch.meet(options)?;

@@ -111,6 +111,12 @@ impl Options {
         self.port.unwrap_or(USUAL_PORT)
     }
 
+    /// Whether the standard output is to hold what is otherwise a file.
+    pub fn prints_a_file(&self) -> bool {
+        let files = [&self.style.json, &self.style.svg, &self.calibrate];
+        files.into_iter().flatten().any(|path| path.as_os_str() == "-")
+    }
+
     pub fn refuse_what_is_absent(&self) -> Result<()> {
         let Absent { management_port, daemon_local, daemon_remote } = &self.absent;
         let server = self.server.as_deref().unwrap_or_default();
