@@ -53,6 +53,11 @@ pub const SUCCESSES: &[Case] = &[
         &["\n\"a,\"\"b\"\"\",   7,", "\n\"'=c\",   9,"],
     ),
     (
+        "batch_with_lone_crs",
+        r"ucx_perftest -l -n 7 -v -b <(printf 'a -t tag_bw # A\rb -t tag_lat\r')",
+        &["\na,   7,", "\nb,   7,"],
+    ),
+    (
         "sweep",
         "ucx_perftest -l -t tag_bw --sweep 1k:3k -n 5 -v --percentiles",
         &["size,iterations,", ",p99.9_lat,max_lat\n1024,   5,", "\n2048,   5,", "\n3072,   5,"],
@@ -105,6 +110,11 @@ pub const FAILURES: &[Case] = &[
         t() { ucx_perftest -l -b $@; }
         t size || t port || t name || t empty || t wide || t absent || t /dev/zero || t long -b long",
         &["size:3: invalid value 'many'", "port:1: unexpected argument '-p'", "name:1: a line starts with a name", "empty has no test", "wide is not plain text", "cannot read the batch file absent", "over the limit of 1M", "more than 100000 tests"],
+    ),
+    (
+        "control_character_in_a_name",
+        r"ucx_perftest -l -t tag_bw -b <(printf 'a\n\032')",
+        &[":2: the name ", " has a control character"],
     ),
     (
         "one_test_of_a_batch",

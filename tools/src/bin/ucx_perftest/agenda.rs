@@ -87,7 +87,8 @@ fn read_batch(path: &Path) -> Result<Vec<Item>> {
         .args_override_self(true)
         .disable_help_flag(true);
     let mut items = Vec::new();
-    for (line, number) in String::from_utf8_lossy(&bytes).lines().zip(1..) {
+    let text = String::from_utf8_lossy(&bytes);
+    for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
         items.extend(parse_line(line, &mut flags).with_context(|| format!("{name}:{number}"))?);
     }
     ensure!(!items.is_empty(), "the batch file {name} has no test");
@@ -101,6 +102,8 @@ fn parse_line(line: &str, flags: &mut Command) -> Result<Option<Item>> {
     if name.starts_with('-') {
         bail!("a line starts with a name for its test, and not with the flag {name}");
     }
+    // Neither a terminal nor an SVG file could show it.
+    ensure!(!name.contains(char::is_control), "the name {name:?} has a control character");
     flags.try_get_matches_from_mut(&words).map_err(complaint)?;
     Ok(Some(Item { names: vec![(*name).to_owned()], ..Item::new(rest) }))
 }
