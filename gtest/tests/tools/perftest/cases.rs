@@ -128,6 +128,12 @@ pub const FAILURES: &[Case] = &[
         t --json old || t --svg no/plot || t --json a --svg a || ucx_perftest --calibrate old || ! cat old",
         &["old exists: --force replaces it\nucx_perftest: cannot write no/plot", "the same file\nucx_perftest: old exists", "\nmine\n"],
     ),
+    (
+        "files_before_measuring",
+        "cd $TMPDIR; : >old; t() { ucx_perftest -l -t tag_bw -n 0 \"$@\"; }
+        t --json a --svg ./a --force || t --json new/ || t --json old/a",
+        &["the same file", "new/ is a folder", "cannot write old/a"],
+    ),
     ("one_cpu_to_calibrate", "ucx_perftest --calibrate - -c 0", &["needs two CPUs"]),
     ("three_ranks", "PMI_RANK=0 PMI_SIZE=3 ucx_perftest -t tag_lat", &["two ranks, and this job has 3"]),
     ("no_server", "ucx_perftest 127.0.0.1 -t tag_lat", &["cannot reach a server at 127.0.0.1:13337"]),

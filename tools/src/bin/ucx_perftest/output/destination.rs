@@ -21,13 +21,15 @@ impl Destination {
         if this.is_output() {
             return Ok(this);
         }
-        ensure!(!path.is_dir(), "{name} is a folder");
+        let has_slash = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        ensure!(!path.is_dir() && !has_slash, "{name} is a folder");
         ensure!(
             may_exist || path.symlink_metadata().is_err(),
             "{name} exists: --force replaces it"
         );
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let needed = if found.is_some() { path } else { folder.unwrap_or(Path::new(".")) };
+        // The dot fails a folder that is really a file.
+        let folder = path.parent().unwrap_or(path).join(".");
+        let needed = if found.is_some() { path } else { folder.as_path() };
         access(needed, AccessFlags::W_OK).with_context(|| format!("cannot write {name}"))?;
         Ok(this)
     }

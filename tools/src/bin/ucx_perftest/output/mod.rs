@@ -38,7 +38,8 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     pub fn new(options: &'a Options, out: &'a mut dyn Write) -> Result<Self> {
         let style = &options.style;
-        let is_one_file = style.json.is_some() && style.json == style.svg;
+        let places = [&style.json, &style.svg].map(|path| std::path::absolute(path.as_ref()?).ok());
+        let is_one_file = places[0].is_some() && places[0] == places[1];
         ensure!(!is_one_file, "--json and --svg name the same file");
         let [json, svg] = [&style.json, &style.svg]
             .map(|path| path.as_ref().map(|path| Destination::new(path, style.force)).transpose());
