@@ -2,6 +2,7 @@
 
 mod manual;
 pub mod plot;
+pub mod staging;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

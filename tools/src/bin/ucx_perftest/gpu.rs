@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result};
 use rucx::MemoryType;
-use rucx::config::Config;
-use rucx::transport::{Capabilities, Domain, Ep, Iface, IfaceParams};
+use rucx::transport::{Domain, Ep, Iface};
 
 use crate::plan::Memories;
 
@@ -21,17 +20,7 @@ impl Gpu {
     }
 
     fn open(memory: MemoryType) -> Result<Self> {
-        let config = Config::from_env(None);
-        let components = rucx::registry().components().iter();
-        let domains = components.flat_map(|one| one.open(&config).unwrap_or_default());
-        let open = |domain: Domain| {
-            let resources = domain.resources().into_iter();
-            resources.flat_map(move |one| domain.open_iface(&one, &IfaceParams::default()))
-        };
-        let iface = domains
-            .filter(|domain| domain.attr().allocates.has(memory))
-            .flat_map(open)
-            .find(|iface| iface.attr().capabilities.contains(Capabilities::STAGING))
+        let iface = tools::staging::open(memory)
             .context("no transport has found a GPU; `ucx_info --doctor` says why")?;
         Ok(Self { ep: iface.connect(&iface.address(), 0)?, iface })
     }

@@ -2,10 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use rucx::config::Config;
-use rucx::transport::{
-    Capabilities, Domain, Ep, Events, Handler, Iface, IfaceParams, Loan, Region, Sent, Window,
-};
+use rucx::transport::{Ep, Events, Handler, Iface, Loan, Region, Sent, Window};
 use rucx::{Error, Result};
 use ucs::{MemoryType, error};
 
@@ -75,24 +72,17 @@ struct Device {
 
 impl Device {
     fn open(subject: &Iface) -> Result<Self> {
-        let config = Config::from_env(None);
-        let components = rucx::registry().components().iter();
-        let mut domains = components.flat_map(|one| one.open(&config).unwrap_or_default());
-        domains.find_map(|domain| Self::of(&domain, subject)).ok_or_else(|| {
+        let is_moved =
+            |memory: MemoryType| memory != MemoryType::Host && subject.attr().memory.has(memory);
+        let mut moved = MemoryType::ALL.into_iter().filter(|&memory| is_moved(memory));
+        moved.find_map(Self::of).ok_or_else(|| {
             error!(UNSUPPORTED, "no transport makes the device memory that it moves")
                 .with_remedy("mend the one that copies to and from this device")
         })
     }
 
-    fn of(domain: &Domain, subject: &Iface) -> Option<Self> {
-        let memory = MemoryType::ALL.into_iter().find(|&memory| {
-            memory != MemoryType::Host
-                && domain.attr().allocates.has(memory)
-                && subject.attr().memory.has(memory)
-        })?;
-        let iface = (domain.resources().iter())
-            .flat_map(|resource| domain.open_iface(resource, &IfaceParams::default()))
-            .find(|iface| iface.attr().capabilities.contains(Capabilities::STAGING))?;
+    fn of(memory: MemoryType) -> Option<Self> {
+        let iface = tools::staging::open(memory)?;
         Some(Self { ep: iface.connect(&iface.address(), 0).ok()?, iface, memory })
     }
 
