@@ -1,4 +1,4 @@
-//! Runs the installed `ucx_info` and `ucx_perftest`, and compares their layouts with UCX's.
+//! Runs the installed tools, and compares their layouts with UCX's.
 
 mod info;
 mod perftest;
@@ -18,8 +18,7 @@ const SERVE: &str = r#"serve() {
 
 /// A shell script that finds the tools of `tree` by name.
 fn script(tree: &Tree, commands: &str) -> Job {
-    let commands = format!("PATH=$0/bin:$PATH; {SERVE}\n{commands}");
-    Job::new("bash").args(["-o", "pipefail", "-c", &commands]).arg(tree.prefix())
+    Job::script(tree.prefix(), &format!("{SERVE}\n{commands}"))
 }
 
 fn ours(commands: &str) -> Result<Output> {

@@ -23,7 +23,10 @@ const FAILURES: &[Case] = &[
 
 pub fn trials() -> Vec<Trial> {
     let named = |name: &str| format!("tools::read_profile::{name}");
-    let mut trials = vec![test(named("ucx_reads_ours"), ucx_reads_ours)];
+    let mut trials = vec![
+        test(named("ucx_reads_ours"), ucx_reads_ours),
+        test(named("like_ucx"), each_flag_of_ucx_serves_on_both),
+    ];
     let writers: [(_, fn() -> _); 2] = [("rucx", Tree::under_test), ("ucx", peers::reference_ucx)];
     for (name, writer) in writers {
         trials.push(test(named(&format!("table::from_{name}")), move || table(&writer()?)));
@@ -107,5 +110,18 @@ fn ucx_reads_ours() -> Result {
     let (rucx, ucx) = (Tree::under_test()?, peers::reference_ucx()?);
     let output = with_profiles(&rucx, &ucx, "ucx_read_profile -r both")?.success()?;
     ensure!(row(&output, "outer").get(4) == Some(&"3"), "{output}");
+    Ok(())
+}
+
+/// The two tools lay their tables out differently, so only the rows' names are compared.
+fn each_flag_of_ucx_serves_on_both() -> Result {
+    let commands = r#"set -e; for flags in '-T 1' '-T all' '-t sec' '-t msec' '-t usec' '-t nsec'; do
+        ucx_read_profile -r $flags totals | grep -c '^ *outer '
+    done"#;
+    let rucx = Tree::under_test()?;
+    for reader in [&rucx, &peers::reference_ucx()?] {
+        let output = with_profiles(&rucx, reader, commands)?.success()?;
+        ensure!(output.text == "1\n".repeat(6), "{output}");
+    }
     Ok(())
 }

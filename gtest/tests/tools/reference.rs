@@ -16,9 +16,7 @@ pub fn listing(job: Job) -> Result<Value> {
     if let Some(lacking) =
         ["ib", "rdmacm"].iter().find(|name| !loaded.split(':').any(|it| it == **name))
     {
-        return Err(Stop::NotInstalled(format!(
-            "no plugin {lacking}: apt-get install librdmacm-dev"
-        )));
+        return Err(Stop::NotInstalled(format!("no plugin {lacking}: apt-get install librdmacm1")));
     }
     // A warning on standard error would spoil the JSON, as it should.
     let output = job.run()?;
