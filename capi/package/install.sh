@@ -55,7 +55,7 @@ for plugin; do
     install -m 755 "$build/libuct_$plugin.so" "$root/lib/ucx"
 done
 for tool in "$package"/../../tools/src/bin/*; do
-    install_tool "$(basename "$tool" .rs)"
+    install_tool "$(basename "$tool")"
 done
 install -D -m 644 "$package/../../LICENSE" "$root/share/doc/rucx/LICENSE"
 install -m 644 "$package"/pkgconfig/*.pc "$root/lib/pkgconfig"

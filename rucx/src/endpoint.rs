@@ -1,3 +1,5 @@
+//! The way from one worker to another, and how it is made and closed.
+
 use std::fmt;
 use std::net::SocketAddr;
 use std::ops::Deref;

@@ -1,3 +1,5 @@
+//! The error of an operation that owns a buffer.
+
 use std::fmt;
 
 use crate::Error;

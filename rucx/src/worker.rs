@@ -1,3 +1,5 @@
+//! Workers: their progress, and their sleep.
+
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
