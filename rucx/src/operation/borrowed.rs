@@ -45,8 +45,7 @@ fn at_once(
         Started::Done(outcome) => origin.explain(outcome).map(Some),
         Started::Pending(_) => {
             // Unwinding would end the borrow just as returning would.
-            eprintln!("rucx: bug: the engine has kept a borrowed buffer");
-            std::process::abort()
+            ucs::logging::abort(file!(), line!(), &"a bug in rucx: it has kept a borrowed buffer")
         }
     }
 }

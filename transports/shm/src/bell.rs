@@ -9,8 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use ucs::{Error, Interest, Result, Signal, bail};
+use ucs::{Error, Interest, Result, Signal, Timer, bail};
 use uct::transport::Watch;
 
 use crate::datagram::{self, Socket, abstract_name};
@@ -25,7 +24,7 @@ pub(crate) struct Bell {
     socket: Result<Arc<Socket>>,
     is_heard: bool,
     chimes: OnceLock<Chimes>,
-    alarm: OnceLock<(Watch, TimerFd)>,
+    alarm: OnceLock<(Watch, Timer)>,
 }
 
 struct Chimes {
@@ -105,13 +104,11 @@ impl Bell {
 
     /// Rings this bell once, in place of any earlier alarm.
     pub(crate) fn set_alarm(&self, after: Duration) -> Result<()> {
-        let failed = |cause| Error::os("cannot set a timer", cause);
         let (_, timer) = get_or_make(&self.alarm, || {
-            let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
-            let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags).map_err(failed)?;
+            let timer = Timer::new()?;
             Ok((self.ring_on(timer.as_fd(), || {})?, timer))
         })?;
-        timer.set(Expiration::OneShot(after.into()), TimerSetTimeFlags::empty()).map_err(failed)
+        timer.set(after)
     }
 
     /// What a peer makes a [`Cord::distant`] of. They stay open as long as the bell does.

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use ucs::{Error, EventSet, Interest, Result, Signal, error};
+use ucs::{Error, EventSet, Interest, Result, Signal, Timer, error};
 
 use super::{Port, Worker};
 
@@ -18,7 +17,7 @@ pub(super) struct Wakeup {
     events: EventSet,
     signal: Signal,
     /// Ends a sleep when peers are due to be checked.
-    timer: TimerFd,
+    timer: Timer,
     timer_due: Cell<Option<Duration>>,
     /// Some thread may be asleep on the event descriptor.
     armed: Cell<bool>,
@@ -28,12 +27,7 @@ pub(super) struct Wakeup {
 
 impl Wakeup {
     pub(super) fn new(ports: &[Port]) -> Result<Self> {
-        let timer = TimerFd::new(
-            ClockId::CLOCK_MONOTONIC,
-            TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK,
-        )
-        .map_err(|cause| Error::os("cannot make a timer", cause))?;
-        let (events, signal) = (EventSet::new()?, Signal::new()?);
+        let (events, signal, timer) = (EventSet::new()?, Signal::new()?, Timer::new()?);
         for fd in ports
             .iter()
             .filter_map(|port| port.iface.event_fd())
@@ -48,20 +42,18 @@ impl Wakeup {
     /// Setting a timer also takes back its last expiry. One that will go off sooner is left to.
     fn set_timer(&self, due: Option<Duration>) -> Result<()> {
         let now = ucs::time::coarse_now();
-        let set = match (self.timer_due.get(), due.filter(|due| due.as_secs() < u32::MAX.into())) {
-            (None, None) => return Ok(()),
-            (Some(running), Some(due)) if now < running && running <= due => return Ok(()),
+        match (self.timer_due.get(), due.filter(|due| due.as_secs() < u32::MAX.into())) {
+            (None, None) => Ok(()),
+            (Some(running), Some(due)) if now < running && running <= due => Ok(()),
             (_, Some(due)) => {
                 self.timer_due.set(Some(due));
-                let after = due.saturating_sub(now) + CLOCK_SLACK;
-                self.timer.set(Expiration::OneShot(after.into()), TimerSetTimeFlags::empty())
+                self.timer.set(due.saturating_sub(now) + CLOCK_SLACK)
             }
             (Some(_), None) => {
                 self.timer_due.set(None);
                 self.timer.unset()
             }
-        };
-        set.map_err(|cause| Error::os("cannot set a timer", cause))
+        }
     }
 }
 

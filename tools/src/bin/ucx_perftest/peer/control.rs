@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -82,7 +82,7 @@ impl Control {
     fn write(&self, channel: u16, message: &[u8]) -> Result<()> {
         ensure!(message.len() <= MAX_FRAME, "cannot tell the peer more than {MAX_FRAME} bytes");
         let frame = [&channel.to_le_bytes()[..], &(message.len() as u32).to_le_bytes(), message];
-        let _alone = self.lock();
+        let _alone = ucs::lock(&self.inbox);
         self.io(|mut socket| socket.write_all(&frame.concat()))
     }
 
@@ -100,7 +100,7 @@ impl Control {
     }
 
     pub fn try_receive(&self, thread: usize) -> Result<Option<Vec<u8>>> {
-        let mut inbox = self.lock();
+        let mut inbox = ucs::lock(&self.inbox);
         loop {
             if let Some(place) = inbox.unread.iter().position(|(to, _)| *to == thread) {
                 return Ok(inbox.unread.remove(place).map(|(_, message)| message));
@@ -124,7 +124,7 @@ impl Control {
         let ours = ours.map(|error| format!("{error:#}")).unwrap_or_default();
         let sent = self.write(VERDICT, ours.as_bytes());
         let theirs = self.wait_for(|| Ok(self.read_news()?.verdict.clone()))?;
-        *self.lock() = Inbox::default();
+        *ucs::lock(&self.inbox) = Inbox::default();
         sent?;
         if theirs.is_empty() || theirs == ours {
             return own;
@@ -135,7 +135,7 @@ impl Control {
     }
 
     fn read_news(&self) -> Result<MutexGuard<'_, Inbox>> {
-        let mut inbox = self.lock();
+        let mut inbox = ucs::lock(&self.inbox);
         while self.read_frame(&mut inbox)? {}
         Ok(inbox)
     }
@@ -162,10 +162,6 @@ impl Control {
             inbox.unread.push_back((channel.into(), message));
         }
         Ok(true)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Inbox> {
-        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn io<T>(&self, work: impl FnOnce(&Socket) -> io::Result<T>) -> Result<T> {
