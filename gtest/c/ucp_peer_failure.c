@@ -182,6 +182,7 @@ CASE(a_stopped_peer_is_not_declared_dead)
     meet_peer(TAG, WATCHED, receive_after_stop);
     free(channel_read());
     CHECK(kill(peer, SIGSTOP) == 0);
+    CHECK_EQ(waitpid(peer, NULL, WUNTRACED), peer);
     struct message send = send_start(here->ep, 2, MIB, 2);
     progress_for(5 * INTERVAL);
     CHECK(kill(peer, SIGCONT) == 0);

@@ -5,6 +5,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use ucs::MemoryType;
 use uct::{Ep, Sent};
@@ -83,8 +84,12 @@ impl Peer {
         u64::from_ne_bytes(self.hear().try_into().unwrap())
     }
 
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id() as _), signal).unwrap();
+    pub fn while_stopped(&self, work: impl FnOnce()) {
+        let pid = Pid::from_raw(self.child.id() as _);
+        kill(pid, Signal::SIGSTOP).unwrap();
+        waitpid(pid, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        work();
+        kill(pid, Signal::SIGCONT).unwrap();
     }
 
     pub fn kill(mut self) {

@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use gtest::conformance::peer::Peer;
-use nix::sys::signal::Signal;
 use ucs::Status;
 use ucs::sealed::Format;
 use uct::{Ep, Sent};
@@ -67,12 +66,12 @@ fn a_stopped_peer_goes_on_and_an_idle_killed_one_is_noticed(rig: &Rig) {
     let node = impatient(rig).node();
     let mut peer = Peer::start(rig, "echo", &node);
     let (ep, letter) = (peer.connect(&node, 7), Letter::short(1, 0));
-    peer.signal(Signal::SIGSTOP);
-    assert_eq!(letter.send(&ep, &[&node]), Sent::Done);
-    // Only the process answers datagrams.
-    let is_datagram = rig.resource.transport.as_str().starts_with("ud");
-    assert!(survives(&node, &ep, if is_datagram { LIMIT / 6 } else { LIMIT }));
-    peer.signal(Signal::SIGCONT);
+    peer.while_stopped(|| {
+        assert_eq!(letter.send(&ep, &[&node]), Sent::Done);
+        // Only the process answers datagrams.
+        let is_datagram = rig.resource.transport.as_str().starts_with("ud");
+        assert!(survives(&node, &ep, if is_datagram { LIMIT / 6 } else { LIMIT }));
+    });
     node.expect(&[letter], &[&node]);
     assert!(survives(&node, &ep, LIMIT / 6));
     peer.kill();
