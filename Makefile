@@ -1,6 +1,6 @@
 # docs/installing.md describes these targets and variables.
 
-PREFIX ?= /usr/local
+PREFIX ?= /opt/rucx
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 # Only the command line sets these two: other programs put such names in the environment.
