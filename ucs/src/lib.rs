@@ -36,8 +36,9 @@ pub use slab::{Key, Slab};
 pub use speeds::Speeds;
 pub use status::Status;
 
-/// A hash map that is fast for integer keys. It does not resist keys chosen to collide.
-pub type IntMap<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;
+/// Fast for integer keys. It does not resist keys chosen to collide.
+pub type IntHasher = rustc_hash::FxBuildHasher;
+pub type IntMap<K, V> = std::collections::HashMap<K, V, IntHasher>;
 
 /// The settings of the services that a process has one of.
 pub fn process_settings() -> Vec<config::Declaration> {

@@ -3,6 +3,7 @@
 mod arrival;
 mod backlog;
 mod gap;
+mod index;
 mod lineup;
 #[cfg(test)]
 mod model;

@@ -5,8 +5,9 @@
 
 use ucs::Result;
 
+use super::index::{Index, Key};
 use super::lineup::Lineup;
-use super::queue::{Index, Key, Place, Queue, Scan};
+use super::queue::{Place, Queue, Scan};
 
 pub(super) trait Cancellable {
     /// Keeps what [`Posted::cancel`] finds the receive by.
@@ -147,19 +148,19 @@ impl<T: Cancellable> Posted<T> {
 
     #[inline(never)]
     fn look_up(&mut self, tag: u64) -> Option<Place> {
-        let indexed = self.index.catch_up(&self.filed, |receive| {
-            match self.masks.iter_mut().find(|(mask, _)| *mask == receive.key.0) {
+        let key_of = |receive: &Receive<T>| receive.key;
+        let indexed = self.index.catch_up(&self.filed, key_of, |(added, _)| {
+            match self.masks.iter_mut().find(|(mask, _)| *mask == added) {
                 Some((_, count)) => *count += 1,
-                None => self.masks.push((receive.key.0, 1)),
+                None => self.masks.push((added, 1)),
             }
-            receive.key
         });
         if indexed.is_err() {
             return self.filed.search(|receive| receive.matches(tag));
         }
-        let firsts =
-            self.masks.iter().filter_map(|&(mask, _)| self.index.first((mask, tag & mask)));
-        firsts.min_by_key(|place| self.filed.serial(*place))
+        let first =
+            |&(mask, _): &(u64, _)| self.index.first(&self.filed, key_of, (mask, tag & mask));
+        self.masks.iter().filter_map(first).min_by_key(|place| self.filed.serial(*place))
     }
 
     fn remove(&mut self, place: Place) -> T {

@@ -1,10 +1,10 @@
 //! A queue in order of arrival that can be searched by key.
 //!
-//! Most matches are at or near the front, where a scan beats a hash. So an [`Index`] is brought up
-//! to date only when a search goes deeper, and each item is hashed at most once for each index.
+//! Most matches are at or near the front, where a scan beats a hash. So an index is asked only
+//! when a search goes deeper.
 
 use ucs::growth::Room;
-use ucs::{IntMap, Result, bail};
+use ucs::{Result, bail};
 
 /// How many items a search looks at before it turns to an index.
 const SCAN: usize = 6;
@@ -24,8 +24,16 @@ struct Node<T> {
 }
 
 /// Where an item is, for as long as it is queued.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Place(u32);
+
+impl Place {
+    /// At most the queue's [`Queue::high_water`].
+    #[inline]
+    pub(super) fn number(self) -> usize {
+        self.0 as usize
+    }
+}
 
 pub(super) enum Scan {
     Found(Place),
@@ -163,7 +171,7 @@ impl<T> Queue<T> {
     }
 
     /// The items from `serial` on, oldest first.
-    fn since(&self, serial: u64) -> impl Iterator<Item = Place> {
+    pub(super) fn since(&self, serial: u64) -> impl Iterator<Item = Place> {
         let links = |index: u32| self.nodes[index as usize].links;
         let mut before = links(ANCHOR).previous;
         while before != ANCHOR && self.serial(Place(before)) >= serial {
@@ -171,71 +179,5 @@ impl<T> Queue<T> {
         }
         let after = move |index: &u32| Some(links(*index).next).filter(|next| *next != ANCHOR);
         std::iter::successors(after(&before), after).map(Place)
-    }
-}
-
-/// A mask, and the bits of a tag that it keeps.
-pub(super) type Key = (u64, u64);
-
-/// For each key, the chain of a queue's items that have it, oldest first.
-#[derive(Default)]
-pub(super) struct Index {
-    /// Each chain's first item as `next`, and its last as `previous`.
-    ends: IntMap<Key, Links>,
-    links: Vec<Links>,
-    /// The items with lower serials are in the chains.
-    covered: u64,
-}
-
-impl Index {
-    /// After an error it covers the items that it has got to.
-    pub(super) fn catch_up<T>(
-        &mut self,
-        queue: &Queue<T>,
-        mut key_of: impl FnMut(&T) -> Key,
-    ) -> Result<()> {
-        self.links.make_room(queue.nodes.len() - self.links.len())?;
-        self.links.resize(queue.nodes.len(), Links::default());
-        for Place(index) in queue.since(self.covered) {
-            self.ends.make_room(1)?;
-            self.covered = queue.serial(Place(index)) + 1;
-            let ends = self.ends.entry(key_of(queue.get(Place(index)))).or_default();
-            let previous = std::mem::replace(&mut ends.previous, index);
-            self.links[index as usize] = Links { previous, next: ANCHOR };
-            match previous {
-                ANCHOR => ends.next = index,
-                _ => self.links[previous as usize].next = index,
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn first(&self, key: Key) -> Option<Place> {
-        self.ends.get(&key).map(|ends| Place(ends.next))
-    }
-
-    #[inline]
-    pub(super) fn covers<T>(&self, queue: &Queue<T>, place: Place) -> bool {
-        queue.serial(place) < self.covered
-    }
-
-    /// For an item that the index covers, as it leaves the queue.
-    pub(super) fn forget(&mut self, key: Key, Place(index): Place) {
-        let Links { previous, next } = self.links[index as usize];
-        if (previous, next) == (ANCHOR, ANCHOR) {
-            self.ends.remove(&key);
-            return;
-        }
-        let ends = self.ends.get_mut(&key).expect("a covered item has a chain");
-        *(if previous == ANCHOR {
-            &mut ends.next
-        } else {
-            &mut self.links[previous as usize].next
-        }) = next;
-        *(if next == ANCHOR {
-            &mut ends.previous
-        } else {
-            &mut self.links[next as usize].previous
-        }) = previous;
     }
 }

@@ -3,7 +3,8 @@
 use ucs::Result;
 use ucs::growth::Room;
 
-use super::queue::{Index, Place, Queue, Scan};
+use super::index::Index;
+use super::queue::{Place, Queue, Scan};
 
 /// How many masks have an index at once. MPI uses at most four.
 const MAX_INDEXES: usize = 8;
@@ -81,13 +82,11 @@ impl<T> Unexpected<T> {
 
     #[inline(never)]
     fn look_up(&mut self, tag: u64, mask: u64) -> Option<Place> {
-        match self.index_for(mask) {
-            Ok(index) => index.first((mask, tag & mask)),
-            Err(_) => self.queue.search(|(sent, _)| (sent ^ tag) & mask == 0),
-        }
+        let indexed = self.ask_index(tag, mask);
+        indexed.unwrap_or_else(|_| self.queue.search(|(sent, _)| (sent ^ tag) & mask == 0))
     }
 
-    fn index_for(&mut self, mask: u64) -> Result<&Index> {
+    fn ask_index(&mut self, tag: u64, mask: u64) -> Result<Option<Place>> {
         let known = self.indexes.iter().position(|(indexed, _)| *indexed == mask);
         if known.is_none() {
             if self.indexes.len() == MAX_INDEXES {
@@ -98,7 +97,8 @@ impl<T> Unexpected<T> {
         }
         let position = known.unwrap_or(self.indexes.len() - 1);
         let index = &mut self.indexes[position].1;
-        index.catch_up(&self.queue, |(sent, _)| (mask, sent & mask))?;
-        Ok(index)
+        let key_of = |(sent, _): &(u64, T)| (mask, sent & mask);
+        index.catch_up(&self.queue, key_of, drop)?;
+        Ok(index.first(&self.queue, key_of, (mask, tag & mask)))
     }
 }
