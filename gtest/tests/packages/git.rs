@@ -1,7 +1,6 @@
 //! Cargo's ways to rucx by a git URL. They build unoptimised, in one folder that is kept.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -11,12 +10,13 @@ use crate::profiles::calls_in;
 use crate::{Outside, TRANSFER, TRANSFERRED, checkout, ensure_sent};
 
 pub fn trials() -> Vec<Trial> {
-    vec![test("git::cargo_install", install), test("git::dependency", dependency)]
+    // With no network, Cargo installs only from a repository that a build has already fetched.
+    let both = || url().and_then(|url| dependency(&url).and_then(|()| install(&url)));
+    vec![test("git::dependency_and_cargo_install", both)]
 }
 
 /// The URL of a repository of the files as they are now, which need not be in git themselves.
 fn url() -> Result<String> {
-    static URL: OnceLock<Result<String>> = OnceLock::new();
     // The same files give the same commit, and so need no new build.
     const COMMIT: &str = r#"
         unset "${!GIT_@}"
@@ -25,14 +25,11 @@ fn url() -> Result<String> {
         git init --quiet --bare
         git --work-tree=. add --all
         git --work-tree=. commit --quiet --message snapshot"#;
-    let snapshot = || {
-        peers::program("git", "git")?;
-        let repository = fresh_dir("packages/rucx.git")?.canonicalize()?;
-        Job::new("bash").args(["-ec", COMMIT]).arg(&repository).current_dir(checkout()).run()?;
-        fresh_dir("packages/cargo/git")?;
-        Ok(format!("file://{}", repository.display()))
-    };
-    URL.get_or_init(snapshot).clone()
+    peers::program("git", "git")?;
+    let repository = fresh_dir("packages/rucx.git")?.canonicalize()?;
+    Job::new("bash").args(["-ec", COMMIT]).arg(&repository).current_dir(checkout()).run()?;
+    fresh_dir("packages/cargo/git")?;
+    Ok(format!("file://{}", repository.display()))
 }
 
 /// Cargo with no network, and a home that has the user's crates but leaves no checkout there.
@@ -50,7 +47,7 @@ fn cargo(folder: &Path) -> Result<Job> {
         .env("CARGO_HOME", home)
         .env("CARGO_TARGET_DIR", work_dir("packages/target")?)
         .env("CARGO_INCREMENTAL", "0")
-        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
+        .env("CARGO_NET_RETRY", "0")
         .env("CARGO_PROFILE_DEV_DEBUG", "0")
         .env("TMPDIR", folder)
         .current_dir(folder)
@@ -58,10 +55,10 @@ fn cargo(folder: &Path) -> Result<Job> {
 }
 
 /// A debug build can time its calls, so this also covers what `prof` and `devel` add to Rust's API.
-fn install() -> Result {
-    let (url, root) = (url()?, Outside::new("install")?);
+fn install(url: &str) -> Result {
+    let root = Outside::new("install")?;
     let install = cargo(&root.0)?.args(["install", "--locked", "--debug", "--root", "."]);
-    install.args(["--git", &url, "rucx-tools"]).run()?;
+    install.args(["--offline", "--git", url, "rucx-tools"]).run()?;
     let script = |commands| Job::script(&root.0, commands).current_dir(&root.0);
 
     let transfer = script(TRANSFER).env("UCX_PROFILE_MODE", "accum").run()?;
@@ -77,8 +74,8 @@ fn install() -> Result {
     Ok(())
 }
 
-fn dependency() -> Result {
-    let (url, folder) = (url()?, Outside::new("crate")?);
+fn dependency(url: &str) -> Result {
+    let folder = Outside::new("crate")?;
     let manifest = format!(
         "[package]\nname = \"outsider\"\nedition = \"2024\"\n\n[dependencies]\nrucx = {{ git = {url:?} }}\n"
     );
