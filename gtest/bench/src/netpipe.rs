@@ -75,7 +75,7 @@ pub fn sample(
                 value,
                 unit: "us".into(),
                 transport: transport.into(),
-                cores: None,
+                line: None,
             });
         }
     }

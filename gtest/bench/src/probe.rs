@@ -121,7 +121,7 @@ pub struct Series {
 /// Where the two cores were. A virtual machine's host moves them, and figures differ threefold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cores {
-    /// They share a cache.
+    /// As close as they came in the run.
     Near,
     /// On two chiplets or sockets.
     Far,
@@ -130,9 +130,9 @@ pub enum Cores {
 impl Cores {
     pub const BOTH: [Self; 2] = [Self::Near, Self::Far];
 
-    /// By how long a cache line takes between them. A test with one process says zero.
-    pub fn of_line(microseconds: f64) -> Option<Self> {
-        (microseconds > 0.0).then_some(if microseconds < 0.16 { Self::Near } else { Self::Far })
+    /// By how long a cache line took between them, and how long it takes when they are near.
+    pub fn of_line(time: f64, near: f64) -> Self {
+        if time < 2.0 * near { Self::Near } else { Self::Far }
     }
 }
 
@@ -160,7 +160,8 @@ pub struct Sample {
     /// Empty if the program cannot tell.
     pub transport: String,
     /// `None` if it cannot tell that.
-    pub cores: Option<Cores>,
+    /// How long a cache line took between the two cores.
+    pub line: Option<f64>,
 }
 
 impl Series {

@@ -24,7 +24,7 @@ const LEGEND: &str = "Each figure is the median of the rounds, ± half their ran
                       Latency is half a round trip.\n\
                       The baseline is UCX, unless the row names another. \
                       Touched messages are written and read each time.\n\
-                      Rounds in which the two cores shared a cache (near) and did not (far) are kept apart.";
+                      Rounds in which a cache line took over twice its usual best between the cores (far) are kept apart.";
 
 const SWEEP_LEGEND: &str = "Ratios by size: of time, where less is better, and in lines with _bw of \
                             bandwidth. ! marks a missed target.";
@@ -87,7 +87,12 @@ impl Results {
     }
 
     pub fn view(&self, cores: Option<Cores>) -> View<'_> {
-        View { results: self, cores }
+        let by_size = self.0.values().flatten().flat_map(BTreeMap::values);
+        let mut lines = Vec::from_iter(by_size.flatten().filter_map(|sample| sample.line));
+        lines.sort_by(f64::total_cmp);
+        // Not the very shortest, which may be a fluke.
+        let near_line = lines.get(lines.len() / 10).copied().unwrap_or_default();
+        View { results: self, cores, near_line }
     }
 
     fn sweeps(&self, rows: &[&Row]) -> String {
@@ -116,6 +121,7 @@ impl Results {
 pub struct View<'a> {
     results: &'a Results,
     cores: Option<Cores>,
+    near_line: f64,
 }
 
 impl View<'_> {
@@ -134,7 +140,8 @@ impl View<'_> {
         let by_size = self.results.0.get(&probe.series).and_then(|all| all.as_ref().ok());
         let all =
             by_size.and_then(|by_size| by_size.get(&probe.size)).map_or(&[][..], Vec::as_slice);
-        let is_here = |sample: &&Sample| self.cores.is_none() || sample.cores == self.cores;
+        let place = |sample: &Sample| sample.line.map(|line| Cores::of_line(line, self.near_line));
+        let is_here = |sample: &&Sample| self.cores.is_none() || place(sample) == self.cores;
         let here = Vec::from_iter(all.iter().filter(is_here));
         if 4 * here.len() >= all.len() { here } else { Vec::new() }
     }
@@ -211,9 +218,9 @@ mod tests {
         record_with(results, probe, value, None);
     }
 
-    fn record_with(results: &mut Results, probe: Probe, value: Option<f64>, cores: Option<Cores>) {
+    fn record_with(results: &mut Results, probe: Probe, value: Option<f64>, line: Option<f64>) {
         let sample =
-            |value| vec![Sample { value, unit: "us".into(), transport: "posix".into(), cores }];
+            |value| vec![Sample { value, unit: "us".into(), transport: "posix".into(), line }];
         let run = || value.map(sample).ok_or(Stop::Failed("corrupt".into()));
         results.record(probe.series, &[probe.size], run);
     }
@@ -238,9 +245,8 @@ mod tests {
         let (row, mut results) = (&rows::all()[0], Results::default());
         let mut take = |probe, near, far, far_rounds| {
             for round in 0..5 {
-                let (value, cores) =
-                    if round < far_rounds { (far, Cores::Far) } else { (near, Cores::Near) };
-                record_with(&mut results, probe, Some(value), Some(cores));
+                let (value, line) = if round < far_rounds { (far, 0.29) } else { (near, 0.07) };
+                record_with(&mut results, probe, Some(value), Some(line));
             }
         };
         take(row.subject, 0.1, 0.3, 3);

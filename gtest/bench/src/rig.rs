@@ -6,7 +6,7 @@ use std::time::Duration;
 use gtest::{Job, Output, Result, Stop, Tree, ensure, peers};
 
 use crate::netpipe;
-use crate::probe::{Cores, Library, Sample, Series, Workload};
+use crate::probe::{Library, Sample, Series, Workload};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const SECONDS_PER_POINT: &str = "--seconds=0.035";
@@ -78,7 +78,7 @@ impl Rig {
         let mut samples = figures.map(sample_of).collect::<Result<Vec<_>>>()?;
         if series.route.is_emulated() {
             // There the time of a line is the emulator's.
-            samples.iter_mut().for_each(|sample| sample.cores = None);
+            samples.iter_mut().for_each(|sample| sample.line = None);
         }
         ensure!(samples.len() == sizes.len(), "figures are missing\n{lines}");
         Ok(samples)
@@ -95,7 +95,7 @@ impl Rig {
         let total: f64 =
             total.ok_or_else(|| Stop::Failed(format!("no count\n{output}")))?.trim().parse()?;
         let value = total / COUNTED_MESSAGES as f64;
-        Ok(vec![Sample { value, unit: "count".into(), transport: String::new(), cores: None }])
+        Ok(vec![Sample { value, unit: "count".into(), transport: String::new(), line: None }])
     }
 }
 
@@ -117,7 +117,11 @@ fn sample_of(line: &str) -> Result<Sample> {
         value: field(line, "value")?.parse()?,
         unit: field(line, "unit")?.into(),
         transport: field(line, "transport")?.into(),
-        cores: field(line, "line").ok().and_then(|time| Cores::of_line(time.parse().ok()?)),
+        // A test with one process says zero.
+        line: field(line, "line")
+            .ok()
+            .and_then(|time| time.parse().ok())
+            .filter(|time| *time > 0.0),
     })
 }
 
