@@ -12,7 +12,7 @@ static void use_scheme(const char *scheme)
     setenv("UCX_RNDV_SCHEME", scheme, true);
 }
 
-/* Left alone, a message is pushed or split by how far apart the two cores happen to be. */
+/* Left alone, a message is pushed or split by which happens to be faster. */
 #define CASE_WITH_BOTH_SCHEMES(name) \
     static void name(void);          \
     CASE(name##_by_choice)           \

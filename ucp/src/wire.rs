@@ -56,8 +56,8 @@ heads! {
     /// Bytes of a stream follow.
     4 => Stream { from: u64 }
     /// A message waits at the sender's `address`, in this type of `memory`. After the subject's
-    /// header come any number of [`Grant`]s. `is_near` if the two cores may share a cache.
-    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, memory: u32, is_near: u32 }
+    /// header come any number of [`Grant`]s.
+    5 => Offer { from: u64, length: u64, subject: Subject, offer: u64, address: u64, memory: u64 }
     /// Asks for the first `length` bytes of an offer, as [`Data`], or if `mapped` as [`Staged`] too.
     6 => Accept { offer: u64, receive: u64, length: u64, mapped: u64 }
     /// Bytes for a receive follow: an offer's, a get's or an atomic's.

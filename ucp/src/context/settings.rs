@@ -28,7 +28,7 @@ ucs::settings! {
         /// How a waiting message moves. am: in messages, which both sides copy. get_zcopy: the
         /// receiver reads it, where it can. put_zcopy: the sender's device writes it, where it can.
         /// split: on one host each side copies half, straight between the two buffers. auto: a
-        /// device reads it, or on one host am or split, by how far apart the two cores are.
+        /// device reads it, or on one host am or split, whichever is timed as faster.
         pub rndv_scheme: RendezvousScheme = ("RNDV_SCHEME", "auto"),
         /// The size from which a transport that can do so sends straight from the user's buffer.
         pub zcopy_thresh: Auto<Size> = ("ZCOPY_THRESH", "auto"),

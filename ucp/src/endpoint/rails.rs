@@ -1,7 +1,7 @@
 //! The lanes that move bulk data beside an endpoint's message lane: one that copies within the
 //! call, and *rails*, which are links that transfer. Each is looked for when it is first wanted.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -11,7 +11,7 @@ use uct::{Capabilities, DeviceKind, Resource};
 use super::Endpoint;
 use crate::address::Entry;
 use crate::link::Link;
-use crate::protocol::Plan;
+use crate::protocol::{Plan, Race};
 
 pub(crate) const MAX_RAILS: usize = 4;
 
@@ -38,16 +38,14 @@ pub(crate) struct CopyLane {
     pub(crate) peer_port: u8,
     /// The size from which a put or a get is better made here than emulated.
     pub(crate) worthwhile_from: usize,
-    /// The size from which a rendezvous is better split here than pushed.
+    /// The size from which a rendezvous may be better split here than pushed.
     pub(crate) split_from: usize,
-    /// The same between cores that share a cache, where messages move as fast as a copy.
-    pub(crate) near_split_from: usize,
+    pub(crate) race: Cell<Race>,
 }
 
 impl Endpoint {
     pub(crate) fn copy_lane(&self) -> Option<Rc<CopyLane>> {
         let plan = self.plan()?;
-        let near_bandwidth = plan.attr.cost.bandwidth.max(self.worker.context().speeds.copy);
         let open = || {
             self.candidates(Capabilities::REMOTE_COPY).into_iter().find_map(|(port, entry)| {
                 let iface = &self.worker.port(port).iface;
@@ -58,7 +56,7 @@ impl Endpoint {
                     peer_port: entry.number,
                     worthwhile_from: plan.remote_copy_from(iface.attr().cost),
                     split_from: Plan::split_from(iface.attr().cost, plan.attr.cost.bandwidth),
-                    near_split_from: Plan::split_from(iface.attr().cost, near_bandwidth),
+                    race: Cell::default(),
                 }))
             })
         };

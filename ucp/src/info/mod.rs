@@ -77,9 +77,9 @@ impl Endpoint {
         let rails = self.rails(ucs::MemoryType::Host).len();
         match (self.worker().context().settings.rndv_scheme, self.copy_lane(), rails) {
             (RendezvousScheme::Auto, Some(lane), _) if lane.split_from < usize::MAX => format!(
-                "pushed, and from {} bytes split between two cores{}, which then repays their calls",
-                lane.split_from,
-                if lane.near_split_from == usize::MAX { " that share no cache" } else { "" }
+                "pushed; from {} bytes, which repay the calls, split between two cores unless that \
+                 is timed as slower",
+                lane.split_from
             ),
             (RendezvousScheme::Auto, Some(_), _) => {
                 "pushed, which is cheaper than the direct copy".into()

@@ -19,6 +19,7 @@
 mod claim;
 mod direct;
 mod grant;
+mod race;
 mod receiver;
 mod sender;
 mod split;
@@ -27,6 +28,7 @@ mod unloading;
 
 pub(crate) use claim::ClaimTable;
 pub(crate) use direct::{Delivered, Fetched, Withdrawn};
+pub(crate) use race::Race;
 pub(crate) use receiver::{Offered, Rendezvous};
 pub(super) use sender::offer;
 pub(crate) use sender::{Assist, OpenOffer, Push};

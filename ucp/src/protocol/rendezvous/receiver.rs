@@ -8,6 +8,7 @@ use ucs::{Key, MemoryType, Result, Status};
 
 use super::direct::{self, Fetched};
 use super::grant::Grants;
+use super::race::Runner;
 use super::split::{Split, Turn};
 use super::unloading::Unloading;
 use crate::context::RendezvousScheme;
@@ -20,6 +21,8 @@ use crate::{Bytes, Endpoint, Worker};
 
 /// A sender that is in progress delivers a fragment well within this time.
 const PATIENCE: Duration = Duration::from_micros(15);
+/// A message of more than this many times a core's cache comes from memory, where one copy beats two.
+const RACED_CACHES: usize = 8;
 
 /// An offer that the receiver has not answered yet.
 pub(crate) struct Offered {
@@ -39,7 +42,6 @@ pub(super) struct Remote {
     grants: Bytes,
     address: u64,
     memory: MemoryType,
-    is_near: bool,
 }
 
 impl Remote {
@@ -61,17 +63,13 @@ pub(super) struct Answer {
 
 impl Offered {
     pub(crate) fn new(endpoint: Rc<Endpoint>, head: &Offer, tail: &[u8]) -> Result<Self> {
-        let memory = MemoryType::from_number(head.memory).unwrap_or_default();
+        let memory =
+            head.memory.try_into().ok().and_then(MemoryType::from_number).unwrap_or_default();
         let tail = match tail {
             [] => Tail::None { memory },
             _ => {
                 let grants = endpoint.worker().copy_of(tail)?;
-                Tail::Grants(Remote {
-                    grants,
-                    address: head.address,
-                    memory,
-                    is_near: head.is_near != 0,
-                })
+                Tail::Grants(Remote { grants, address: head.address, memory })
             }
         };
         Ok(Self::of(endpoint, head.offer, head.length, tail))
@@ -164,7 +162,7 @@ impl Answer {
     }
 
     pub(super) fn ask_for_push(self, landing: Landing) {
-        self.open(Way::Pushed(None), landing);
+        self.open(Way::Pushed(None), None, landing);
     }
 
     /// For a message in the sender's `memory`.
@@ -177,8 +175,8 @@ impl Answer {
         let lane = copy
             .and_then(|copy| self.endpoint.copy_lane().filter(|lane| lane.peer_port == copy.port));
         if let Some(lane) = lane {
-            let way = Way::by_copying(&self.endpoint, &lane, remote, &landing);
-            return self.open(way, landing);
+            let (way, runner) = Way::by_copying(&self.endpoint, &lane, remote, &landing);
+            return self.open(way, runner, landing);
         }
         if let Some((answer, landing)) =
             Fetched::start(self, landing, remote.address, &remote.grants)
@@ -207,11 +205,11 @@ impl Answer {
                 .map_or(Way::Pushed(None), |pool| Way::Staged(Unloading::new(pool))),
             None => Way::Pushed(None),
         };
-        self.open(way, landing);
+        self.open(way, None, landing);
     }
 
     /// Lists the receive, and tells the sender what `way` needs of it.
-    fn open(self, way: Way, mut landing: Landing) {
+    fn open(self, way: Way, runner: Option<Runner>, mut landing: Landing) {
         let Self { endpoint, offer, must_release, .. } = self;
         let worker = endpoint.worker();
         let key = worker.receives.with(|receives| receives.vacant_key());
@@ -232,7 +230,7 @@ impl Answer {
                 (!direct::invite(&endpoint, accept, buffer, grants), false)
             }
         };
-        let rendezvous = Some(Rendezvous { offer, must_release, way });
+        let rendezvous = Some(Rendezvous { offer, must_release, way, runner });
         let receive = Receive { rendezvous, landing, endpoint: Rc::clone(&endpoint) };
         worker.receives.with(|receives| receives.insert(Some(receive)));
         if watched {
@@ -270,21 +268,23 @@ impl Way {
         lane: &Rc<CopyLane>,
         from: Remote,
         landing: &Landing,
-    ) -> Self {
-        // Reading from our own worker is one plain copy.
-        let is_loopback = Some(lane.port) == endpoint.port();
-        let scheme = endpoint.worker().context().settings.rndv_scheme;
-        let split_from = match scheme {
-            RendezvousScheme::Split => 0,
-            _ if from.is_near => lane.near_split_from,
-            _ => lane.split_from,
-        };
-        if is_loopback || scheme == RendezvousScheme::Read {
-            Self::Read(from)
-        } else if landing.loan().is_some_and(|missing| missing.length() >= split_from) {
-            Split::open(endpoint, lane, from, landing).map_or_else(Self::Read, Self::Split)
-        } else {
-            Self::Pushed(Some(from))
+    ) -> (Self, Option<Runner>) {
+        let context = endpoint.worker().context();
+        let length = landing.loan().map_or(0, |missing| missing.length());
+        let split =
+            |from| Split::open(endpoint, lane, from, landing).map_or_else(Self::Read, Self::Split);
+        match context.settings.rndv_scheme {
+            // Reading from our own worker is one plain copy.
+            _ if Some(lane.port) == endpoint.port() => (Self::Read(from), None),
+            RendezvousScheme::Read => (Self::Read(from), None),
+            RendezvousScheme::Split => (split(from), None),
+            _ if length < lane.split_from => (Self::Pushed(Some(from)), None),
+            _ if length > RACED_CACHES * context.speeds.own_cache => (split(from), None),
+            _ => {
+                let runner = Runner::start(lane, length);
+                let way = if runner.is_pushed() { Self::Pushed(Some(from)) } else { split(from) };
+                (way, Some(runner))
+            }
         }
     }
 }
@@ -322,6 +322,7 @@ pub(crate) struct Rendezvous {
     offer: u64,
     must_release: bool,
     way: Way,
+    runner: Option<Runner>,
 }
 
 impl Rendezvous {
@@ -337,7 +338,7 @@ impl Rendezvous {
     }
 
     pub(crate) fn finish(self, endpoint: &Endpoint, landing: Landing) {
-        drop(self.way);
+        drop((self.way, self.runner));
         if self.must_release { release(endpoint, self.offer, landing) } else { landing.complete() }
     }
 }

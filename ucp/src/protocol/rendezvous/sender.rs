@@ -126,8 +126,7 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
             subject,
             offer,
             address: whole.filter(|_| !grants.is_empty()).map_or(0, |whole| whole.address() as u64),
-            memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u32,
-            is_near: endpoint.offers_as_near().into(),
+            memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u64,
         };
         let fill = |room: &mut [u8]| grants.pack(room);
         endpoint.transmit(
