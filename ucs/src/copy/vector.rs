@@ -4,7 +4,6 @@ use std::arch::asm;
 use std::arch::x86_64::{
     __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_store_si256, _mm256_stream_si256,
 };
-use std::sync::OnceLock;
 
 const LINE: usize = 64;
 /// Up to here the C library copies by vectors itself.
@@ -12,12 +11,11 @@ const STRING_COPY_FROM: usize = 2 << 10;
 /// Past this, a string copy gains more by not reading its destination.
 const LONGEST: usize = 64 << 10;
 
-/// AMD's `rep movsb`, which glibc 2.36 takes, is slow on lines that another core holds.
+/// `rep movsb`, which glibc 2.36 takes, is slow on lines that another core holds: on Zen 3 as on
+/// Skylake.
 #[inline]
 pub(super) fn beats_library(length: usize) -> bool {
-    static IS_AMD: OnceLock<bool> = OnceLock::new();
-    let is_amd = || crate::machine::cpu().vendor == "AMD" && is_x86_feature_detected!("avx2");
-    (STRING_COPY_FROM..=LONGEST).contains(&length) && *IS_AMD.get_or_init(is_amd)
+    (STRING_COPY_FROM..=LONGEST).contains(&length) && is_x86_feature_detected!("avx2")
 }
 
 /// With `STREAM` the whole lines go to memory, and are there before any later store is seen.
