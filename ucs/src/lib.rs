@@ -14,6 +14,7 @@ pub mod logging;
 pub mod machine;
 mod memory_type;
 mod mutex;
+pub mod prefetch;
 pub mod profile;
 pub mod random;
 mod range_map;

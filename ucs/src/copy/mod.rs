@@ -96,13 +96,13 @@ unsafe fn both_ends<T>(from: *const u8, into: *mut u8, length: usize) {
 mod tests {
     #[test]
     fn long_copies_write_their_range_and_no_more_at_every_alignment() {
-        let from = Vec::from_iter((0..5000u32).map(|n| (n % 251) as u8 + 1));
+        let from = Vec::from_iter((0..17_000u32).map(|n| (n % 251) as u8 + 1));
         for copy in [super::bytes, super::streaming] {
-            for (length, start) in [0, 1, 63, 65, 200, 2048, 4097]
+            for (length, start) in [0, 1, 63, 65, 200, 2048, 4097, 16_385]
                 .into_iter()
                 .flat_map(|length| (0..64).map(move |start| (length, start)))
             {
-                let (mut ours, mut expected) = ([0; 5000], [0; 5000]);
+                let (mut ours, mut expected) = ([0; 17_000], [0; 17_000]);
                 copy(&mut ours[start..][..length], &from[3..][..length]);
                 expected[start..][..length].copy_from_slice(&from[3..][..length]);
                 assert!(ours == expected, "{length} bytes to {start}");

@@ -5,7 +5,6 @@ mod inbox;
 #[cfg(all(test, loom))]
 mod models;
 mod pace;
-mod prefetch;
 mod receiver;
 mod recovery;
 mod ring;

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::prefetch;
+use ucs::prefetch;
+
 use super::sync::LINE;
 
 #[derive(Default)]

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use ucs::prefetch;
+
 use super::{
     Cursor, Header, INLINE, LINE, LINE_BATCH, Label, MAX_AWAITED, ONE_LINE, Ring, SLOT_BATCH, Slot,
 };
-use crate::queue::prefetch;
 
 #[derive(Default)]
 pub(in crate::queue) struct Reader {

@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Release;
 
+use ucs::prefetch;
+
 use super::{
     Cursor, Extent, Header, INLINE, LINE, Label, MAX_AWAITED, MAX_MESSAGE, ONE_LINE, Ring, SLOTS,
 };
-use crate::queue::prefetch;
 
 /// How many slots ahead a burst asks for lines, so that it does not wait for each in turn.
 const WRITE_AHEAD: u32 = 8;

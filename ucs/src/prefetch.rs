@@ -14,11 +14,11 @@ macro_rules! hint {
 }
 
 #[inline(always)]
-pub(super) fn for_reading(address: usize) {
+pub fn for_reading(address: usize) {
     hint!(address, "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
 }
 
 #[inline(always)]
-pub(super) fn for_writing(address: usize) {
+pub fn for_writing(address: usize) {
     hint!(address, "prefetchw [{}]", "prfm pstl1keep, [{}]");
 }
