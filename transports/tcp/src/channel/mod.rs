@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use ucs::IntMap;
 
 pub(crate) use self::bundle::{Bundle, Health, STRIPE};
-pub(crate) use self::output::Output;
+pub(crate) use self::output::{MAX_COPIED, Output};
 pub(crate) use self::strand::Strand;
 use crate::wire::{Address, Pair, Session};
 

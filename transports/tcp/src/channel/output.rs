@@ -7,8 +7,9 @@ use uct::Loan;
 
 use super::Bundle;
 
-/// A rest of a payload up to this long is copied, so that other sends can queue behind it.
-const MAX_COPIED: usize = 8 << 10;
+/// A rest of a payload up to this long is copied, so that other sends can queue behind it. That
+/// costs less than a system call of its own for 16 KiB and their heads.
+pub(crate) const MAX_COPIED: usize = 17 << 10;
 
 /// What is left of a zero-copy payload.
 struct Borrowed {

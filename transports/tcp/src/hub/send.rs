@@ -8,14 +8,12 @@ use uct::{Loan, Sent};
 use zerocopy::IntoBytes;
 
 use super::Hub;
-use crate::channel::{Channel, Output};
+use crate::channel::{Channel, MAX_COPIED, Output};
 use crate::link::{Flush, Ledger, Link, Stage};
 use crate::wire::frame::{Header, Kind, LONG_FRONT, MAX_PADDING, WORD};
 
 /// No frame is accepted while this many bytes wait, and a burst is written when it reaches them.
-const OUTPUT_LIMIT: usize = 32 << 10;
-/// A longer frame gains too little from sharing a system call.
-const MAX_HELD_FRAME: usize = 4 << 10;
+const OUTPUT_LIMIT: usize = 64 << 10;
 /// A shorter frame stays on the rail that the stream is in.
 const MIN_STRIPED_FRAME: usize = 16 << 10;
 /// An output buffer grows past this only for the copy of a loan.
@@ -138,7 +136,7 @@ impl Hub {
         if ledger.is_blocked {
             output.push(front, payload);
         } else if self.setup.coalesces
-            && length <= MAX_HELD_FRAME
+            && length <= MAX_COPIED
             && output.copied.len() + length < OUTPUT_LIMIT
             && (!output.is_empty() || ledger.burst.may_hold(turn, Instant::now))
         {
