@@ -1,8 +1,8 @@
 //! Datatypes: a word whose low bits are the class, and the rest a size or a pointer.
 
 use std::ffi::c_void;
-use std::mem::{ManuallyDrop, transmute};
-use std::sync::Arc;
+use std::mem::transmute;
+use std::ptr::NonNull;
 
 use ucp::{Generic, GenericOps, IoVec, Sink, Source, Worker};
 use ucs::{Error, Result, error};
@@ -113,13 +113,13 @@ unsafe fn scattered<T>(
     count: usize,
     datatype: ucp_datatype_t,
     of_parts: impl FnOnce(&[IoVec]) -> Result<T>,
-    of_generic: impl FnOnce(&Arc<Generic>) -> Result<T>,
+    of_generic: impl FnOnce(&Generic) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: by the caller's promise; and `IoVec` is laid out as `ucp_dt_iov_t`.
     unsafe {
         match class(datatype) {
             UCP_DATATYPE_IOV => of_parts(args::slice(buffer.cast(), count, "the iov")?),
-            UCP_DATATYPE_GENERIC => of_generic(&*generic(datatype)?),
+            UCP_DATATYPE_GENERIC => of_generic(generic(datatype)?.as_ref()),
             _ => Err(malformed(buffer, count, datatype)),
         }
     }
@@ -141,16 +141,9 @@ fn malformed(buffer: *const c_void, count: usize, datatype: ucp_datatype_t) -> E
     }
 }
 
-/// # Safety
-/// The datatype came from `ucp_dt_create_generic`, and has not been destroyed.
-unsafe fn generic(datatype: ucp_datatype_t) -> Result<ManuallyDrop<Arc<Generic>>> {
-    let pointer = std::ptr::with_exposed_provenance::<Generic>(
-        (datatype & !UCP_DATATYPE_CLASS_MASK) as usize,
-    );
-    // SAFETY: by the caller's promise.
-    Ok(ManuallyDrop::new(unsafe {
-        Arc::from_raw(args::non_null(pointer, "the generic datatype")?.as_ptr())
-    }))
+fn generic(datatype: ucp_datatype_t) -> Result<NonNull<Generic>> {
+    let address = (datatype & !UCP_DATATYPE_CLASS_MASK) as usize;
+    args::non_null(std::ptr::with_exposed_provenance(address), "the generic datatype")
 }
 
 /// Makes a datatype that the given functions pack and unpack. They are copied.
@@ -169,7 +162,7 @@ pub unsafe extern "C" fn ucp_dt_create_generic(
         };
         const _: () = assert!(align_of::<Generic>() as u64 > UCP_DATATYPE_CLASS_MASK);
         out.write(
-            Arc::into_raw(Arc::new(Generic { ops, context })).expose_provenance() as u64
+            Box::into_raw(Box::new(Generic::new(ops, context))).expose_provenance() as u64
                 | UCP_DATATYPE_GENERIC,
         );
         Ok(())
@@ -181,7 +174,9 @@ pub unsafe extern "C" fn ucp_dt_create_generic(
 pub unsafe extern "C" fn ucp_dt_destroy(datatype: ucp_datatype_t) {
     if class(datatype) == UCP_DATATYPE_GENERIC {
         // SAFETY: the API's contract.
-        boundary::void(|| unsafe { generic(datatype) }.map(ManuallyDrop::into_inner).map(drop));
+        boundary::void(|| {
+            generic(datatype).map(|owned| drop(unsafe { Box::from_raw(owned.as_ptr()) }))
+        });
     }
 }
 

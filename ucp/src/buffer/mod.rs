@@ -4,16 +4,17 @@
 #![allow(unsafe_code)]
 
 mod device;
+mod generic;
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use ucs::{MemoryType, Result, Status, error};
 use uct::Loan;
 
 use self::device::OnDevice;
+pub use self::generic::{Generic, GenericOps};
 use crate::device::Devices;
 
 /// Laid out as `ucp_dt_iov_t`.
@@ -23,30 +24,6 @@ pub struct IoVec {
     pub buffer: *mut c_void,
     pub length: usize,
 }
-
-/// Laid out as `ucp_generic_dt_ops_t`. A datatype that is only sent, or only received, may lack
-/// the functions of the other direction.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct GenericOps {
-    pub start_pack: Option<unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void>,
-    pub start_unpack: Option<unsafe extern "C" fn(*mut c_void, *mut c_void, usize) -> *mut c_void>,
-    pub packed_size: Option<unsafe extern "C" fn(*mut c_void) -> usize>,
-    pub pack: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void, usize) -> usize>,
-    pub unpack: Option<unsafe extern "C" fn(*mut c_void, usize, *const c_void, usize) -> Status>,
-    pub finish: Option<unsafe extern "C" fn(*mut c_void)>,
-}
-
-/// A datatype that the user packs and unpacks. Operations keep it alive.
-pub struct Generic {
-    pub ops: GenericOps,
-    pub context: *mut c_void,
-}
-
-// SAFETY: it is only data here. Whoever makes a buffer from it answers for calling it.
-unsafe impl Send for Generic {}
-// SAFETY: as above.
-unsafe impl Sync for Generic {}
 
 struct Buffer {
     /// The bytes; an iov's current part; or a generic datatype's state.
@@ -61,7 +38,7 @@ enum Shape {
     Parts {
         offset: usize,
     },
-    Generic(Arc<Generic>),
+    Generic(&'static GenericOps),
     Device(Box<OnDevice>),
 }
 
@@ -87,7 +64,7 @@ impl Buffer {
 
     /// `start` is `None` if the datatype lacks a function that this direction needs.
     unsafe fn generic(
-        datatype: &Arc<Generic>,
+        datatype: &Generic,
         start: Option<impl FnOnce() -> *mut c_void>,
     ) -> Result<Self> {
         let (start, packed_size) = start.zip(datatype.ops.packed_size).ok_or_else(|| {
@@ -96,7 +73,7 @@ impl Buffer {
         let state = start();
         // SAFETY: by the caller's promise.
         let length = unsafe { packed_size(state) };
-        Ok(Self { start: state.cast(), length, shape: Shape::Generic(Arc::clone(datatype)) })
+        Ok(Self { start: state.cast(), length, shape: Shape::Generic(datatype.ops) })
     }
 
     #[inline(always)]
@@ -156,9 +133,9 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Shape::Generic(datatype) = &self.shape {
+        if let Shape::Generic(ops) = &self.shape {
             // SAFETY: by the promise with which the buffer was made.
-            datatype.ops.finish.inspect(|finish| unsafe { finish(self.start.cast()) });
+            ops.finish.inspect(|finish| unsafe { finish(self.start.cast()) });
         }
     }
 }
@@ -186,11 +163,7 @@ impl Source {
 
     /// # Safety
     /// See the type.
-    pub unsafe fn generic(
-        datatype: &Arc<Generic>,
-        buffer: *const c_void,
-        count: usize,
-    ) -> Result<Self> {
+    pub unsafe fn generic(datatype: &Generic, buffer: *const c_void, count: usize) -> Result<Self> {
         let start = datatype.ops.pack.and(datatype.ops.start_pack);
         // SAFETY: by the caller's promise.
         unsafe {
@@ -238,7 +211,7 @@ impl Source {
             match &mut self.0.shape {
                 Shape::Device(device) => device.read(offset, room).map_or(0, |()| length),
                 Shape::Generic(..) if length == 0 => 0,
-                Shape::Generic(datatype) => datatype.ops.pack.map_or(0, |pack| {
+                Shape::Generic(ops) => ops.pack.map_or(0, |pack| {
                     pack(self.0.start.cast(), offset, into.cast(), length).min(length)
                 }),
                 _ => {
@@ -285,11 +258,7 @@ impl Sink {
 
     /// # Safety
     /// See the type.
-    pub unsafe fn generic(
-        datatype: &Arc<Generic>,
-        buffer: *mut c_void,
-        count: usize,
-    ) -> Result<Self> {
+    pub unsafe fn generic(datatype: &Generic, buffer: *mut c_void, count: usize) -> Result<Self> {
         let start = datatype.ops.unpack.and(datatype.ops.start_unpack);
         // SAFETY: by the caller's promise.
         unsafe {
@@ -358,9 +327,8 @@ impl Sink {
                     device.write(offset, bytes).map_or_else(|error| error.status(), |()| Status::OK)
                 }
                 Shape::Generic(..) if length == 0 => Status::OK,
-                Shape::Generic(datatype) => {
-                    let unpacked = datatype
-                        .ops
+                Shape::Generic(ops) => {
+                    let unpacked = ops
                         .unpack
                         .map(|unpack| unpack(self.0.start.cast(), offset, from.cast(), length));
                     unpacked.filter(|status| status.is_error()).unwrap_or(Status::OK)
