@@ -31,7 +31,7 @@ pub use places::{file_places, warn_of_file_faults};
 pub use print::{Listed, PrintFlags, listing, print};
 pub use quantity::{Bandwidth, Size, parse_scaled};
 pub use store::{Config, Origin, variable};
-pub use value::{Auto, PortRange, Ternary, Value, clean, expected};
+pub use value::{Auto, PortRange, Ternary, Value, clean, expected, numbered_lines};
 
 use crate::{Error, Result, error};
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Origin, Size, clean, matches_pattern};
+use super::{Origin, Size, clean, matches_pattern, numbered_lines};
 use crate::{Error, Result, bail, error, machine};
 
 const MAX_SIZE: Size = Size(1 << 20);
@@ -37,7 +37,7 @@ impl Contents {
 
     fn add_text(&mut self, text: &str, path: &Arc<Path>) {
         let mut applies = true;
-        for (text, line) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
+        for (text, line) in numbered_lines(text) {
             let origin = Origin::File { path: path.clone(), line };
             match Line::parse(text) {
                 Ok(Line::Blank) => {}

@@ -24,6 +24,11 @@ pub fn clean(text: &str) -> &str {
     ['"', '\''].into_iter().find_map(unquote).unwrap_or(text).trim_matches(is_blank)
 }
 
+/// The lines of a file, each with its number. They may end in LF, CRLF or a lone CR.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
+    text.lines().flat_map(|line| line.split('\r')).zip(1..)
+}
+
 /// The usual error of [`Value::parse`].
 pub fn expected<T: Value>() -> String {
     format!("expected {}", T::SYNTAX)

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Command, Parser};
-use rucx::config::{Size, clean};
+use rucx::config::{Size, clean, numbered_lines};
 
 use crate::options::Options;
 use crate::plan::{Plan, Run, Sweep};
@@ -88,7 +88,7 @@ fn read_batch(path: &Path) -> Result<Vec<Item>> {
         .disable_help_flag(true);
     let mut items = Vec::new();
     let text = String::from_utf8_lossy(&bytes);
-    for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
+    for (line, number) in numbered_lines(&text) {
         items.extend(parse_line(line, &mut flags).with_context(|| format!("{name}:{number}"))?);
     }
     ensure!(!items.is_empty(), "the batch file {name} has no test");
