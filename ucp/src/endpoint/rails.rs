@@ -1,7 +1,7 @@
 //! The lanes that move bulk data beside an endpoint's message lane: one that copies within the
 //! call, and *rails*, which are links that transfer. Each is looked for when it is first wanted.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -40,7 +40,7 @@ pub(crate) struct CopyLane {
     pub(crate) worthwhile_from: usize,
     /// The size from which a rendezvous may be better split here than pushed.
     pub(crate) split_from: usize,
-    pub(crate) race: Cell<Race>,
+    pub(crate) race: Lent<Race>,
 }
 
 impl Endpoint {
@@ -56,7 +56,7 @@ impl Endpoint {
                     peer_port: entry.number,
                     worthwhile_from: plan.remote_copy_from(iface.attr().cost),
                     split_from: Plan::split_from(iface.attr().cost, plan.attr.cost.bandwidth),
-                    race: Cell::default(),
+                    race: Lent::default(),
                 }))
             })
         };

@@ -4,7 +4,6 @@
 //! Messages overlap, so they are timed in heats, which all go one way. A heat's time is that during
 //! which any of them was under way.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +15,7 @@ const RULES: Rules = Rules { margin: 1.05, periods: (64, 1) };
 /// The messages in a heat: enough to warm the caches, and the most that it waits for a pause.
 const HEAT: (u32, u32) = (4, 128);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Race {
     contest: Contest,
     under_way: u32,
@@ -58,25 +57,19 @@ pub(super) struct Runner {
 
 impl Runner {
     pub(super) fn start(lane: &Rc<CopyLane>, length: usize) -> Self {
-        change(&lane.race, |race| race.start(Instant::now()));
+        lane.race.with(|race| race.start(Instant::now()));
         Self { lane: Rc::clone(lane), length }
     }
 
     pub(super) fn is_pushed(&self) -> bool {
-        self.lane.race.get().contest.is_rivals_turn()
+        self.lane.race.with(|race| race.contest.is_rivals_turn())
     }
 }
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        change(&self.lane.race, |race| race.finish(Instant::now(), self.length));
+        self.lane.race.with(|race| race.finish(Instant::now(), self.length));
     }
-}
-
-fn change(cell: &Cell<Race>, how: impl FnOnce(&mut Race)) {
-    let mut race = cell.get();
-    how(&mut race);
-    cell.set(race);
 }
 
 #[cfg(test)]
