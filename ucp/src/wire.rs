@@ -75,8 +75,9 @@ heads! {
     /// With the first error among the puts and atomics since the last flush.
     14 => Flushed { asker: u64, status: WireStatus }
     /// Precedes all that names `from`. The receiver's side of the pair is to be named `to`, and
-    /// the sender's address follows. `connected` is for a pair that a listener made.
-    15 => Hello { from: u64, to: u64, connected: u64 }
+    /// the sender's address follows. `connected` is for a pair that a listener made, and `ports`
+    /// repeats its card's, which this may overtake.
+    15 => Hello { from: u64, to: u64, connected: u64, ports: u64 }
     /// Nothing more will name `from`. If `aborted`, its unfinished messages and offers are void.
     16 => Goodbye { from: u64, aborted: u64 }
     /// Asks the sender to write its half of an offer to `buffer`, claiming it by this use of the

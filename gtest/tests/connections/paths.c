@@ -188,3 +188,62 @@ CASE(after_an_http_request_to_the_port)
     PROGRESS_UNTIL(count_connections() == 1);
     hosts_finish();
 }
+
+static ucp_listener_h listener;
+static ucp_conn_request_h client;
+
+static ucs_sock_addr_t listening_address(void)
+{
+    static struct sockaddr_in address;
+    address = (struct sockaddr_in){AF_INET, htons(4000), {inet_addr("10.0.2.2")}, {0}};
+    return (ucs_sock_addr_t){(struct sockaddr *)&address, sizeof(address)};
+}
+
+static void on_client(ucp_conn_request_h request, void *arg)
+{
+    (void)arg;
+    client = request;
+}
+
+static void start_listening(void)
+{
+    here = node_open(TAG);
+    ucp_listener_params_t params = {.field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR |
+                                                  UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
+                                    .sockaddr = listening_address(),
+                                    .conn_handler = {on_client, NULL}};
+    CHECK_OK(ucp_listener_create(here->worker, &params, &listener));
+}
+
+static void await_client(void)
+{
+    PROGRESS_UNTIL(client != NULL);
+}
+
+static void accept_client(void)
+{
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST,
+                              .conn_request = client};
+    CHECK_OK(ucp_ep_create(here->worker, &params, &here->ep));
+}
+
+CASE(through_the_listeners_network_when_its_answer_is_late)
+{
+    hosts_start(2);
+    far_run(start_listening);
+    here = node_open(TAG);
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+                              .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+                              .sockaddr = listening_address()};
+    CHECK_OK(ucp_ep_create(here->worker, &params, &here->ep));
+    far_run(await_client);
+    filter(2, "tcp sport 4000 drop");
+    far_run(accept_client);
+    both_run(greet);
+
+    ucp_transport_entry_t lanes[4];
+    ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                          .transports = {lanes, 4, sizeof(lanes[0])}};
+    CHECK_OK(ucp_ep_query(here->ep, &attr));
+    CHECK_CONTAINS(lanes[0].device_name, "near2");
+}

@@ -19,7 +19,7 @@ pub use listener::{ConnectionRequest, Listener};
 use ucs::{Key, Lent, Result, Slab, error};
 use uct::cm::{self, Event, Manager};
 
-use self::wire::{Answer, Call, Card};
+use self::wire::{Answer, Call};
 use crate::{CloseMode, Endpoint, EndpointParams, Options, Worker};
 
 /// Where a client connects to, and what it says of itself.
@@ -81,8 +81,9 @@ impl Worker {
         let manager = self.manager()?;
         let connection = ucs::random::u64();
         let card = self.card(|| device::source_of(local, server));
+        let ports = card.ports;
         let call = Call { connection, client_id, card }.emit()?;
-        self.connect_later(connection, true, params)?.set_up(|endpoint| {
+        self.connect_later(connection, true, ports, params)?.set_up(|endpoint| {
             let socket = manager.connect(server, local, &call, endpoint.key().to_bits())?;
             endpoint.hold_line(socket);
             Ok(())
@@ -98,10 +99,11 @@ impl Worker {
     ) -> Result<Rc<Endpoint>> {
         let ConnectionRequest { caller, call, addresses } = request;
         let request = self.manager()?.adopt(caller);
-        self.connect_later(call.connection, false, params)?.set_up(|endpoint| {
-            let met = endpoint.meet(&call.card);
+        let card = self.card(|| Some(addresses.local.ip()));
+        self.connect_later(call.connection, false, card.ports, params)?.set_up(|endpoint| {
+            let met = endpoint.meet(&call.card.address, call.card.ports);
             let answer = match &met {
-                Ok(()) => Answer::Welcome(self.card(|| Some(addresses.local.ip()))),
+                Ok(()) => Answer::Welcome(card),
                 Err(error) => Answer::Unreachable(error.to_string()),
             };
             let socket = request.accept(&answer.emit()?, endpoint.key().to_bits());
@@ -177,18 +179,13 @@ impl Endpoint {
         drop(self.take_socket());
     }
 
-    fn meet(&self, card: &Card) -> Result<()> {
-        self.prefer_peer_ports(card.ports);
-        self.resolve(&card.address)
-    }
-
     fn on_answer(&self, answer: &[u8]) {
         // Only now is it certain which connection manager has got through, and from where.
         if let Some(socket) = self.take_socket() {
             self.hold_line(socket);
         }
         let met = Answer::parse(answer).and_then(|answer| match answer {
-            Answer::Welcome(card) => self.meet(&card),
+            Answer::Welcome(card) => self.meet(&card.address, card.ports),
             Answer::Unreachable(why) => {
                 Err(error!(UNREACHABLE, "the server cannot reach this worker: {why}"))
             }

@@ -58,7 +58,7 @@ impl Worker {
         };
         endpoint.peer_announced.set(true);
         endpoint.note_goodbye(false);
-        if let Err(error) = endpoint.resolve(&address) {
+        if let Err(error) = endpoint.meet(&address, hello.ports) {
             // What the peer sends still arrives. Only what needs an answer fails.
             endpoint.fail(error);
         }
@@ -84,13 +84,14 @@ impl Endpoint {
     pub(crate) fn begin_sending(&self) -> Result<()> {
         self.check_usable()?;
         self.make_room_to_submit()?;
-        self.announce();
+        self.announce(0);
         Ok(())
     }
 
-    pub(super) fn announce(&self) {
+    /// `ports` has a bit for each of our ifaces that the peer is known to reach.
+    pub(super) fn announce(&self, ports: u64) {
         if !self.announced.replace(true) {
-            self.submit(Greeting::Hello);
+            self.submit(Greeting::Hello { ports });
         }
     }
 
@@ -131,7 +132,7 @@ impl Endpoint {
 }
 
 pub(crate) enum Greeting {
-    Hello,
+    Hello { ports: u64 },
     Goodbye { aborted: bool },
 }
 
@@ -139,8 +140,8 @@ impl Protocol for Greeting {
     fn advance(self, endpoint: &Endpoint) -> Option<Work> {
         let Names { own: from, peer: to, connected } = endpoint.names;
         let sent = match self {
-            Self::Hello => {
-                let head = wire::Hello { from, to, connected: connected.into() };
+            Self::Hello { ports } => {
+                let head = wire::Hello { from, to, connected: connected.into(), ports };
                 let address = endpoint.worker().packed_address();
                 endpoint.transmit_bytes(wire::Hello::ID, head.as_bytes(), address)
             }
@@ -148,7 +149,7 @@ impl Protocol for Greeting {
             Self::Goodbye { aborted } => endpoint
                 .transmit_frame(&Frame::new(wire::Goodbye { from, aborted: aborted.into() })),
         };
-        if sent != Sent::Full && matches!(self, Self::Hello) {
+        if sent != Sent::Full && matches!(self, Self::Hello { .. }) {
             endpoint.log_choice();
         }
         (sent == Sent::Full).then(|| self.into())

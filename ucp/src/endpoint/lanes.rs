@@ -49,11 +49,13 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Too late once the peer is known: the candidates must keep their order.
-    pub(crate) fn prefer_peer_ports(&self, ports: u64) {
+    /// The same, with a bit in `ports` for each of the peer's ifaces that is to be tried first.
+    pub(crate) fn meet(&self, address: &Address, ports: u64) -> Result<()> {
+        // Once the peer is known, the candidates must keep their order.
         if self.peer.get().is_none() {
             self.lanes.preferred.set(ports);
         }
+        self.resolve(address)
     }
 
     /// A lane that has carried nothing is opened again for it.

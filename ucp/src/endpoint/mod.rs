@@ -94,16 +94,18 @@ impl Worker {
             return Err(error);
         }
         self.count_endpoint_to(address.worker_id());
-        endpoint.hand_to_user(params);
+        endpoint.hand_to_user(params, 0);
         Ok(endpoint)
     }
 
     /// One side of a pair that a connection manager makes, before the peer's address is known.
-    /// Both sides give the same random `connection`. Sends wait for [`Endpoint::resolve`].
+    /// Both sides give the same random `connection`. `ports` are those of our card. Sends wait for
+    /// [`Endpoint::meet`].
     pub(crate) fn connect_later(
         &self,
         connection: u64,
         is_client: bool,
+        ports: u64,
         params: EndpointParams,
     ) -> Result<Rc<Endpoint>> {
         let names = Names::connected(connection, is_client);
@@ -112,7 +114,7 @@ impl Worker {
         }
         let endpoint = self.new_endpoint(names);
         endpoint.ask_for_failover(params.failover);
-        endpoint.hand_to_user(params);
+        endpoint.hand_to_user(params, ports);
         Ok(endpoint)
     }
 
@@ -234,14 +236,14 @@ impl Endpoint {
         self.peer.get()
     }
 
-    fn hand_to_user(&self, params: EndpointParams) {
+    fn hand_to_user(&self, params: EndpointParams, ports: u64) {
         self.hold();
         self.user_data.set(params.user_data);
         self.label.with(|label| *label = params.name);
         self.set_error_handler(params.on_error);
         if params.expect_failure || self.names.connected {
             self.expect_failure();
-            self.announce();
+            self.announce(ports);
         }
     }
 
