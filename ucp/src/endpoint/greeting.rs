@@ -100,9 +100,7 @@ impl Endpoint {
         // It would end the connection before the peer could take or finish those messages.
         let owes_more = || {
             let [answers, ..] = self.queue_depths();
-            answers > 0
-                || !self.worker.offers_of(self).is_empty()
-                || self.worker.awaits_delivery_from(self)
+            answers > 0 || self.worker.has_offers_of(self) || self.worker.awaits_delivery_from(self)
         };
         // The peer takes its buffers back on hearing it, and a device may still be using them.
         let is_busy = || self.moving.get() > 0 || !self.has_finished(self.flush_rails());

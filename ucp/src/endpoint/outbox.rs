@@ -73,9 +73,7 @@ impl Endpoint {
     /// Queues the user's work, and does as much of it now as there is room for.
     pub(crate) fn submit(&self, work: impl Protocol) {
         self.outbox.gate.take();
-        self.mark_unsettled();
-        // It may wait for the peer, which a sleeper then has to watch.
-        self.worker.interrupt_sleep();
+        self.expect_answer();
         let queue = &self.outbox.ordered;
         // Until a server has answered, it too may have a limit.
         if self.peer.get().is_some_and(|peer| peer.limit().is_none()) {
@@ -84,6 +82,13 @@ impl Endpoint {
         let work: Work = work.into();
         self.allowance.note_queued(&work, queue.len());
         self.enqueue(queue, work, |work, this| this.advance_ordered(work));
+    }
+
+    /// For work that may wait for the peer, which a flush and a sleeper then have to watch.
+    #[inline]
+    pub(crate) fn expect_answer(&self) {
+        self.mark_unsettled();
+        self.worker.interrupt_sleep();
     }
 
     fn advance_ordered(&self, work: Work) -> Option<Work> {
@@ -166,7 +171,7 @@ impl Endpoint {
 
     /// After this the user's next operation can be queued, with the hello or fence before it.
     #[inline]
-    pub(super) fn make_room_to_submit(&self) -> Result<()> {
+    pub(crate) fn make_room_to_submit(&self) -> Result<()> {
         self.outbox.ordered.make_room(4)
     }
 
@@ -291,8 +296,7 @@ impl Endpoint {
         if self.flush_lane() == Sent::Done {
             return waiter.end(self.failure().unwrap_or(Status::OK));
         }
-        self.mark_unsettled();
-        self.worker.interrupt_sleep();
+        self.expect_answer();
         // Nothing else may hold a closed endpoint, whose lane must live to report this.
         self.outbox.leaving.with(|leaving| leaving.push_back(waiter));
         self.worker

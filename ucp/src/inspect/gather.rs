@@ -34,6 +34,7 @@ impl Worker {
             let open = offers.iter().filter_map(|(_, offer)| offer.as_ref());
             waiting.extend(open.take(MAX_LISTED).map(|offer| offer.describe()));
         });
+        waiting.extend(self.receipts.describe(MAX_LISTED));
         self.receives.with(|receives| {
             let open = receives.iter().filter_map(|(_, receive)| receive.as_ref());
             waiting.extend(open.take(MAX_LISTED).map(|receive| receive.describe()));
@@ -52,7 +53,7 @@ impl Worker {
             queues: named([
                 ("posted receives", posted),
                 ("unexpected messages", unexpected),
-                ("offers", self.offers.with(|offers| offers.len())),
+                ("offers", self.offer_count()),
                 ("receives under way", self.receives.with(|receives| receives.len())),
                 ("transfers", self.links.transfer_count()),
             ]),

@@ -19,16 +19,16 @@ impl Work {
 }
 
 impl Worker {
-    /// A send's ticket is the key of its endpoint, or of its offer once it has one.
+    /// A send's ticket is the key of its endpoint, or of its offer once it has one. A short
+    /// synchronous send is neither queued nor offered, and goes on: programs written for UCX cancel
+    /// one, and then receive it.
     pub(crate) fn cancel_send(&self, handle: RequestHandle, ticket: Key) {
         let offering = self.offers.with(|offers| {
             let offer = offers.get(ticket)?.as_ref().filter(|offer| offer.is_for(handle))?;
-            Some((offer.endpoint.share(), offer.is_enclosed))
+            Some(offer.endpoint.share())
         });
         match offering {
-            // Programs written for UCX cancel a short synchronous send, and then receive it.
-            Some((_, true)) => {}
-            Some((endpoint, false)) => {
+            Some(endpoint) => {
                 endpoint.notify(wire::Withdraw { from: endpoint.name(), offer: ticket.to_bits() })
             }
             None => _ = self.endpoint_at(ticket).inspect(|endpoint| endpoint.cancel_queued(handle)),

@@ -55,14 +55,19 @@ impl Landing {
     }
 
     #[inline(never)]
-    fn scatter_or_truncate(mut sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
+    fn scatter_or_truncate(sink: Sink, request: Request, sender_tag: u64, bytes: &[u8]) {
+        request.complete(Self::write_whole(sink, sender_tag, bytes));
+    }
+
+    /// Ends the use of the buffer.
+    #[inline(always)]
+    pub(crate) fn write_whole(mut sink: Sink, sender_tag: u64, bytes: &[u8]) -> Outcome {
         let fits = bytes.len().min(sink.length());
         let status = match sink.write(0, &bytes[..fits]) {
             Status::OK if fits < bytes.len() => Status::MESSAGE_TRUNCATED,
             status => status,
         };
-        drop(sink);
-        request.complete(Outcome { status, info: TagInfo { sender_tag, length: bytes.len() } });
+        Outcome { status, info: TagInfo { sender_tag, length: bytes.len() } }
     }
 
     /// For a sender that can be told to stop where the buffer ends. Returns that length.

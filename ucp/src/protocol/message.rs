@@ -95,9 +95,14 @@ impl Endpoint {
         let sent = match (source.as_bytes(), delivery) {
             (Some(bytes), Delivery::Any | Delivery::Eager) => self.send_at_once(envelope, bytes),
             (None, Delivery::Any | Delivery::Eager)
-                if self.may_gather(envelope, &source, options) =>
+                if self.is_one_message(envelope, &source, options) =>
             {
                 return self.gather_and_send(envelope, source, delivery, options);
+            }
+            (Some(_), Delivery::Synchronous)
+                if envelope.subject.is_tag() && self.is_one_message(envelope, &source, options) =>
+            {
+                return self.enclose_at_once(envelope.subject, source, options);
             }
             _ => Sent::Full,
         };
@@ -133,9 +138,9 @@ impl Endpoint {
         }
     }
 
-    /// Whether an iov or a generic datatype can go as one message, with nothing before it.
+    /// Whether this can be packed as one message, with nothing before it.
     #[inline]
-    fn may_gather(&self, envelope: Envelope<'_>, source: &Source, options: &Options) -> bool {
+    fn is_one_message(&self, envelope: Envelope<'_>, source: &Source, options: &Options) -> bool {
         source.length().saturating_add(envelope.header.len()) < self.gate().packed_below
             && source.devices().is_none()
             && self.peer_limit().is_none()
@@ -163,6 +168,38 @@ impl Endpoint {
         }
     }
 
+    /// For contiguous bytes, whose copy runs no user code.
+    #[inline(always)]
+    fn enclose_at_once(
+        &self,
+        subject: Subject,
+        source: Source,
+        options: &Options,
+    ) -> Result<Started> {
+        self.worker().receipts.make_room()?;
+        self.make_room_to_submit()?;
+        self.worker().start(options, |request| {
+            let bytes = source.as_bytes().unwrap_or_default();
+            let fill = |room: &mut [u8]| {
+                self.hand_over(room, bytes);
+                room.len()
+            };
+            match self.enclose(subject.word, bytes.len(), request, fill) {
+                None => self.expect_answer(),
+                Some(request) => {
+                    let (header, delivery) = (None, Delivery::Synchronous);
+                    self.queue(Message { subject, header, source, delivery, request });
+                }
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn queue(&self, message: Message) {
+        message.request.set_ticket(self.key().to_bits());
+        self.submit(message);
+    }
+
     #[inline(never)]
     fn send_later(
         &self,
@@ -187,8 +224,7 @@ impl Endpoint {
         let header = (!header.is_empty()).then(|| self.worker().copy_of(header)).transpose()?;
 
         self.worker().start(options, |request| {
-            request.set_ticket(self.key().to_bits());
-            self.submit(Message { subject, header, source, delivery, request });
+            self.queue(Message { subject, header, source, delivery, request });
         })
     }
 }

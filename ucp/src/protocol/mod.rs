@@ -26,8 +26,8 @@ pub(crate) use landing::{Landing, Receive};
 pub use message::Delivery;
 pub(crate) use message::Envelope;
 pub(crate) use rendezvous::{
-    ClaimTable, Delivered, Fetched, Offered, OnNeed, OpenOffer, PeerPool, Race, Rendezvous,
-    Withdrawn,
+    ClaimTable, Delivered, Fetched, Offered, OnNeed, OpenOffer, PeerPool, Race, Receipts,
+    Rendezvous, Withdrawn,
 };
 pub(crate) use select::{Plan, Thresholds};
 pub(crate) use table::Scheme;

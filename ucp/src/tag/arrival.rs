@@ -68,8 +68,16 @@ impl Worker {
     pub(crate) fn on_enclosed(&self, head: wire::Enclosed, payload: &[u8]) -> Result<()> {
         let Some(from) = self.sender(head.from) else { return Ok(()) };
         let length = head.length as usize;
-        match self.take_posted(head.tag, length) {
-            Some(landing) => from.land_enclosed(head.offer, length, payload, landing),
+        self.counters.tagged.count(length);
+        match self.matching.with(|matching| matching.posted.take(head.tag)) {
+            Some((sink, request)) if payload.len() == length => {
+                let outcome = Landing::write_whole(sink, head.tag, payload);
+                from.release_offer(head.offer, (request, outcome));
+            }
+            Some((sink, request)) => {
+                let landing = Landing::new(sink, request, TagInfo { sender_tag: head.tag, length });
+                from.land_enclosed(head.offer, length, payload, landing);
+            }
             None => {
                 let offered = Offered::enclosed(Rc::clone(&from), &head, payload);
                 self.hold_offer(

@@ -143,10 +143,7 @@ impl Worker {
                 let (head, tail) = wire::Data::parse(bytes)?;
                 self.with_data(head.receive, |landing| landing.append(tail));
             }
-            wire::Release::ID => {
-                let (head, _) = wire::Release::parse(bytes)?;
-                self.close_offer(Key::from_bits(head.offer), head.status.into());
-            }
+            wire::Release::ID => self.on_release(wire::Release::parse(bytes)?.0),
             wire::Put::ID => {
                 wire::Put::parse(bytes).map(|(head, tail)| self.on_put(head, 0, tail))?
             }

@@ -27,7 +27,7 @@ use crate::context::Unavailable;
 use crate::device::Devices;
 use crate::inspect::{Listing, WorkerCounters};
 use crate::link::Links;
-use crate::protocol::{Arrival, Intake, OpenOffer, Plan, Receive, Withdrawn};
+use crate::protocol::{Arrival, Intake, OpenOffer, Plan, Receipts, Receive, Withdrawn};
 use crate::request::{Request, RequestPool};
 use crate::tag::Matching;
 use crate::{Address, AmHandler, Bytes, Context, Endpoint, Features, Outcome};
@@ -85,6 +85,7 @@ pub struct Worker {
     /// In these two, `None` keeps the place of something that is being worked on.
     pub(crate) offers: Lent<Slab<Option<OpenOffer>>>,
     pub(crate) receives: Lent<Slab<Option<Receive>>>,
+    pub(crate) receipts: Receipts,
     /// The receives that we could finish without their senders.
     pub(crate) watched: Lent<VecDeque<Key>>,
     pub(crate) withdrawn: Withdrawn,
@@ -155,6 +156,7 @@ impl Worker {
             readable: Lent::default(),
             offers: Lent::default(),
             receives: Lent::default(),
+            receipts: Receipts::default(),
             watched: Lent::default(),
             withdrawn: Withdrawn::default(),
             arrivals: Lent::default(),
@@ -183,6 +185,7 @@ impl Worker {
         self.vigil.discard();
         self.intake.discard();
         self.links.discard();
+        self.receipts.discard();
         drop((self.scheduled.purge(), self.doomed.purge()));
         drop((self.draining.with(std::mem::take), self.probing.with(std::mem::take)));
         drop((self.offers.with(std::mem::take), self.receives.with(std::mem::take)));

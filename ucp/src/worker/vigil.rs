@@ -100,7 +100,7 @@ impl Worker {
             || !self.scheduled.is_empty()
             || self.intake.has_askers()
             || self.links.transfer_count() > 0
-            || self.offers.with(|offers| !offers.is_empty())
+            || self.offer_count() > 0
             || self.receives.with(|receives| !receives.is_empty())
             || self.probing.with(|probing| !probing.is_empty());
         let has_peers = self.endpoints.with(|endpoints| !endpoints.is_empty());

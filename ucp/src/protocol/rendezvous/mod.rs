@@ -18,6 +18,7 @@
 
 mod claim;
 mod direct;
+mod enclosed;
 mod grant;
 mod race;
 mod receiver;
@@ -28,9 +29,13 @@ mod unloading;
 
 pub(crate) use claim::ClaimTable;
 pub(crate) use direct::{Delivered, Fetched, Withdrawn};
+pub(crate) use enclosed::Receipts;
 pub(crate) use race::Race;
 pub(crate) use receiver::{Offered, Rendezvous};
 pub(super) use sender::offer;
 pub(crate) use sender::{Assist, OpenOffer, Push};
 pub(crate) use split::OnNeed;
 pub(crate) use unloading::PeerPool;
+
+/// What an offer waits for.
+const MATCH: &str = "the peer to post a receive for it, and take it";

@@ -16,8 +16,9 @@ use crate::endpoint::{CopyLane, Notice};
 use crate::inspect;
 use crate::protocol::fragments::stalled_datatype;
 use crate::protocol::{Landing, Receive};
+use crate::request::Request;
 use crate::wire::{self, Enclosed, Frame, Grant, Offer};
-use crate::{Bytes, Endpoint, Worker};
+use crate::{Bytes, Endpoint, Outcome, Worker};
 
 /// A sender that is in progress delivers a fragment well within this time.
 const PATIENCE: Duration = Duration::from_micros(15);
@@ -150,7 +151,7 @@ impl Answer {
     }
 
     pub(super) fn release(self, landing: Landing) {
-        release(&self.endpoint, self.offer, landing);
+        self.endpoint.release_offer(self.offer, landing.into_completion());
     }
 
     /// For an offer that is void, whose sender may have kept its registration for us.
@@ -307,14 +308,15 @@ impl Endpoint {
         if payload.len() < length {
             landing.note(stalled_datatype());
         }
-        release(self, offer, landing);
+        self.release_offer(offer, landing.into_completion());
     }
-}
 
-/// The receive completes only when the release has left, or its sender could wait for ever.
-fn release(endpoint: &Endpoint, offer: u64, landing: Landing) {
-    let frame = Frame::new(wire::Release { offer, status: Status::OK.into() });
-    endpoint.submit_notice(Notice::then_complete(frame, landing.into_completion()));
+    /// The receive completes only when the release has left, or its sender could wait for ever.
+    #[inline]
+    pub(crate) fn release_offer(&self, offer: u64, completion: (Request, Outcome)) {
+        let frame = Frame::new(wire::Release { offer, status: Status::OK.into() });
+        self.submit_notice(Notice::then_complete(frame, completion));
+    }
 }
 
 /// The state of an accepted offer.
@@ -339,7 +341,11 @@ impl Rendezvous {
 
     pub(crate) fn finish(self, endpoint: &Endpoint, landing: Landing) {
         drop((self.way, self.runner));
-        if self.must_release { release(endpoint, self.offer, landing) } else { landing.complete() }
+        if self.must_release {
+            endpoint.release_offer(self.offer, landing.into_completion())
+        } else {
+            landing.complete()
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::inspect::report::Waiting;
 use crate::protocol::message::Message;
 use crate::protocol::{Delivery, Fragments, Plan, Protocol, Scheme, Step, Work};
 use crate::request::Request;
-use crate::wire::{self, Enclosed, Frame, Head, Offer};
+use crate::wire::{self, Frame, Head, Offer};
 use crate::{Endpoint, Outcome, Source, Worker};
 
 /// Below this, two copies through shared memory beat one between devices, for which two processes
@@ -31,15 +31,13 @@ pub(crate) struct OpenOffer {
     fragments: Fragments,
     /// Any lets the receiver read the message, and so makes us wait for its release.
     grants: Grants,
-    /// The data has left with the offer.
-    pub(crate) is_enclosed: bool,
     request: Request,
 }
 
 impl OpenOffer {
     pub(crate) fn describe(&self) -> Waiting {
-        let waits_for = "the peer to post a receive for it, and take it";
-        Waiting::send(self.subject, self.fragments.length(), waits_for).with_peer_of(&self.endpoint)
+        Waiting::send(self.subject, self.fragments.length(), super::MATCH)
+            .with_peer_of(&self.endpoint)
     }
 
     pub(crate) fn is_for(&self, handle: crate::RequestHandle) -> bool {
@@ -99,44 +97,34 @@ fn grant(source: &Source, endpoint: &Endpoint) -> Grants {
     grants
 }
 
-pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> Option<Work> {
+pub(crate) fn offer(message: Message, endpoint: &Endpoint, plan: &Plan) -> Option<Work> {
+    let length = message.source.length();
+    // A small synchronous send needs the answer, but no second trip for its data.
+    if message.delivery == Delivery::Synchronous
+        && message.subject.is_tag()
+        && message.fits_one_message(plan)
+        && plan.scattered.choose(length) != Scheme::Rendezvous
+    {
+        return super::enclosed::send(message, endpoint);
+    }
     let offers = &endpoint.worker().offers;
     if let Err(error) = offers.with(|offers| offers.make_room(1)) {
         endpoint.abort_for(&error, message.into());
         return None;
     }
-    let length = message.source.length();
-    // A small synchronous send needs the answer, but no second trip for its data.
-    let enclose = message.delivery == Delivery::Synchronous
-        && message.subject.is_tag()
-        && message.fits_one_message(plan)
-        && plan.scattered.choose(length) != Scheme::Rendezvous;
-    let grants = if enclose { Grants::default() } else { grant(&message.source, endpoint) };
+    let grants = grant(&message.source, endpoint);
     let key = offers.with(|offers| offers.insert(None));
-    let (from, offer, subject) = (endpoint.name(), key.to_bits(), message.subject);
-    let sent = if enclose {
-        let head = Enclosed { from, length: length as u64, tag: subject.word, offer };
-        let fill = |room: &mut [u8]| message.source.read_fully(0, room);
-        endpoint.transmit(Enclosed::ID, head.as_bytes(), &[], length, fill)
-    } else {
-        let whole = message.source.loan();
-        let head = Offer {
-            from,
-            length: length as u64,
-            subject,
-            offer,
-            address: whole.filter(|_| !grants.is_empty()).map_or(0, |whole| whole.address() as u64),
-            memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u64,
-        };
-        let fill = |room: &mut [u8]| grants.pack(room);
-        endpoint.transmit(
-            Offer::ID,
-            head.as_bytes(),
-            message.header(),
-            grants.packed_length(),
-            fill,
-        )
+    let (subject, whole) = (message.subject, message.source.loan());
+    let head = Offer {
+        from: endpoint.name(),
+        length: length as u64,
+        subject,
+        offer: key.to_bits(),
+        address: whole.filter(|_| !grants.is_empty()).map_or(0, |whole| whole.address() as u64),
+        memory: whole.map_or(MemoryType::Host, |whole| whole.memory()) as u64,
     };
+    let (room, fill) = (grants.packed_length(), |room: &mut [u8]| grants.pack(room));
+    let sent = endpoint.transmit(Offer::ID, head.as_bytes(), message.header(), room, fill);
     if sent == Sent::Full {
         offers.with(|offers| offers.remove(key));
         return Some(message.into());
@@ -149,7 +137,6 @@ pub(crate) fn offer(mut message: Message, endpoint: &Endpoint, plan: &Plan) -> O
         subject,
         staging: None,
         grants,
-        is_enclosed: enclose,
         request: message.request,
     };
     endpoint.worker().put_back_offer(key, open);
@@ -199,7 +186,14 @@ impl Worker {
         }
     }
 
-    pub(crate) fn close_offer(&self, key: Key, status: Status) {
+    #[inline]
+    pub(crate) fn on_release(&self, wire::Release { offer, status }: wire::Release) {
+        if !self.receipts.release(offer, status.into()) {
+            self.close_offer(Key::from_bits(offer), status.into());
+        }
+    }
+
+    pub(super) fn close_offer(&self, key: Key, status: Status) {
         if let Some(offer) = self.take_offer(key) {
             self.offers.with(|offers| offers.remove(key));
             offer.complete(status);
@@ -208,7 +202,16 @@ impl Worker {
         }
     }
 
-    pub(crate) fn offers_of(&self, endpoint: &Endpoint) -> Vec<Key> {
+    /// Enclosed sends count too, here and below.
+    pub(crate) fn offer_count(&self) -> usize {
+        self.offers.with(|offers| offers.len()) + self.receipts.len()
+    }
+
+    pub(crate) fn has_offers_of(&self, endpoint: &Endpoint) -> bool {
+        !self.offers_of(endpoint).is_empty() || !self.receipts.keys_of(endpoint).is_empty()
+    }
+
+    fn offers_of(&self, endpoint: &Endpoint) -> Vec<Key> {
         let is_its = |offer: &Option<OpenOffer>| {
             offer.as_ref().is_some_and(|offer| offer.endpoint.is(endpoint))
         };
@@ -228,7 +231,7 @@ impl Worker {
                 self.withdrawn.keep(key, pinned);
             }
         }
-        !keys.is_empty()
+        self.receipts.fail(endpoint, status) || !keys.is_empty()
     }
 }
 
