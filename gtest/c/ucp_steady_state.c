@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-enum { WINDOW = 16, STRETCHES = 5, MAX_SIZE = MIB + 5 };
+enum { WINDOW = 16, STRETCHES = 30, MAX_SIZE = MIB + 5 };
 
 /* These definitions replace the C library's for the whole process, and pass each call on. */
 static atomic_size_t allocations;
@@ -49,7 +49,10 @@ static void (*traffic)(size_t size);
 static struct region region;
 static size_t active_messages;
 
-/* A pool grows when timing makes a new peak, so one stretch without allocations is the proof. */
+/*
+ * A pool grows when timing makes a new peak, and a thread allocates when it first waits for a lock.
+ * Each of these may fall in a stretch of its own, so one stretch without allocations is the proof.
+ */
 static void count_allocations(size_t size)
 {
     size_t rounds = size > 10 * KIB ? 4 : 100, count = 0;
