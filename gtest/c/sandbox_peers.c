@@ -6,6 +6,21 @@
 /* How peers come by each other's segments: through /proc, a socket, and a directory. */
 static const unsigned WAYS[] = {0, OWN_USERS | OWN_IPC, OWN_USERS | OWN_IPC | OWN_NETWORK};
 
+/* Until the child has run, it holds the library's descriptors, and so hides its parent's death. */
+static void leave_a_child(void)
+{
+    int started[2];
+    CHECK_EQ(pipe(started), 0);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    close(started[1]);
+    if (child == 0) {
+        pause();
+    }
+    CHECK_EQ(read(started[0], &(char){0}, 1), 0);
+    close(started[0]);
+}
+
 /* Returns a process that waits for one message and then for ever, and gives its address. */
 static pid_t start_receiver(unsigned walls, bool leaves_a_child, void **address)
 {
@@ -15,8 +30,8 @@ static pid_t start_receiver(unsigned walls, bool leaves_a_child, void **address)
         enter_sandbox(walls);
         here = node_open(TAG | RMA | WAKEUP);
         region_open(here, ALLOCATED, MIB, NULL);
-        if (leaves_a_child && fork() == 0) {
-            pause();
+        if (leaves_a_child) {
+            leave_a_child();
         }
         size_t size;
         void *mine = node_address(here, &size);
