@@ -105,6 +105,9 @@ CASE(verbs_takes_over_from_direct_queues_that_fail_their_test)
 CASE(an_error_of_the_adapter_ends_the_endpoint_to_one_peer)
 {
     choose("dc", "");
+    /* The error hits the adapter's next request, which must not be a probe or an earlier one. */
+    setenv("UCX_KEEPALIVE_INTERVAL", "inf", true);
+    bool (*adapter_takes_turn)(void) = from_double("mlx5_model_take_turn");
     pair_join(node_open(TAG), node_open(TAG));
     struct outcome failure;
     struct node *other = node_open(TAG);
@@ -113,6 +116,7 @@ CASE(an_error_of_the_adapter_ends_the_endpoint_to_one_peer)
     check_delivery(ep, other, 8);
     check_delivery(here->ep, there, 8);
     settle();
+    POLL_UNTIL(1, !adapter_takes_turn() && progress_all() == 0);
     capture_start();
     *(volatile uint8_t *)from_double("mlx5_model_next_syndrome") = 0x15;
     struct message lost = send_start(ep, 1, MIB, 1);
