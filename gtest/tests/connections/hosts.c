@@ -1,5 +1,6 @@
 #include "hosts.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -80,6 +81,9 @@ void hosts_start(int networks)
     FILE *children = fopen(path, "r");
     CHECK(children != NULL && fscanf(children, "%d", &far_process) == 1);
     fclose(children);
+    /* Or the far host would vanish, cables and all, a moment after its process has ended. */
+    snprintf(path, sizeof(path), "/proc/%d/ns/net", keeper);
+    CHECK(open(path, O_RDONLY | O_CLOEXEC) >= 0);
     for (int n = 1; n <= networks; n++) {
         lay_cable(n);
         near_shell("ip address add 10.0.%d.1/24 dev near%d", n, n);
@@ -142,6 +146,8 @@ void far_signal(int signal)
         near_shell("while grep -h ^State /proc/%d/task/*/status | grep -qv stopped;"
                    "do sleep 0.01; done",
                    far_process);
+    } else if (signal == SIGKILL) {
+        far_reap();
     }
 }
 

@@ -28,8 +28,9 @@ void far_start(void (*body)(void));
 void far_finish(void);
 void far_run(void (*body)(void));
 void both_run(void (*body)(void));
+/* Returns when SIGSTOP or SIGKILL has taken effect. */
 void far_signal(int signal);
-/* Waits until the far process has ended, with any status. */
+/* Waits until the far process has ended, with any status. Its host goes on answering. */
 void far_reap(void);
 
 /* Opens `here` on both hosts, each with an endpoint that reports to `failure`. Sends nothing. */
