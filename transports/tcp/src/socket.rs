@@ -189,6 +189,11 @@ impl Vitals {
         Duration::from_millis(self.0.tcpi_last_ack_recv.into())
     }
 
+    /// The time since we last sent data, or sent it again.
+    pub(crate) fn since_sending(&self) -> Duration {
+        Duration::from_millis(self.0.tcpi_last_data_sent.into())
+    }
+
     /// Whether the peer's kernel owes us an answer.
     ///
     /// Keepalive does not run while data waits, and `TCP_USER_TIMEOUT` cannot tell a dead peer from

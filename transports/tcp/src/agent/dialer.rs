@@ -216,6 +216,8 @@ impl Dialer {
             if vitals.is_ignored() && vitals.silence() >= limit {
                 silent.push(key);
             } else if !vitals.is_ignored()
+                // A note that has only just left says nothing yet, however old the race is.
+                && vitals.since_sending() >= CHECK_PERIOD
                 && matches!(goal, Goal::Channel { .. })
                 && now - dial.race.started() >= self.settings.connect_timeout + CHECK_PERIOD
                 && !std::mem::replace(&mut dial.has_warned, true)
