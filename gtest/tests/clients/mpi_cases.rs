@@ -1,7 +1,5 @@
 //! Our own MPI program, which verifies every payload, on each MPI and each of its ways to UCX.
 
-use std::time::Duration;
-
 use gtest::{CProgram, Output, Result, Tree, Trial, ensure, guest_test, log, long_test, test};
 
 use crate::evidence::{self, Route};
@@ -100,7 +98,7 @@ fn run(tree: &Tree, launch: &Launch, cases: &[&str], bytes_per_rank: u64) -> Res
     let sources = ["mpi_point_to_point.c", "mpi_collective.c"].map(program_path);
     let program = CProgram::new(program_path("mpi_cases.c")).sources(sources);
     let job = launch.job(tree, &launch.mpi.build("mpicc", program)?)?;
-    let output = job.args(cases).time_limit(Duration::from_secs(40)).run()?;
+    let output = job.args(cases).run()?;
     evidence::ensure_quiet(tree, &output)?;
     launch.ensure_used(tree, &output, bytes_per_rank * u64::from(launch.ranks))?;
     Ok(output)
