@@ -121,10 +121,14 @@ impl Caller {
             return Ok(Some(grant));
         }
         if self.is_due(Instant::now()) {
-            let last_ticket = self.attempt.take().map(|attempt| attempt.ticket);
+            // Before the knock is taken back: a door that is answering it just then refuses it.
+            if let Way::Directory(path) = &self.way {
+                self.read_signs(path)?;
+            }
+            self.attempt = None;
             self.attempt = match &self.way {
                 Way::Socket => Some(self.write()?),
-                Way::Directory(path) => self.knock(path, last_ticket)?,
+                Way::Directory(path) => self.knock(path)?,
             };
             self.next_attempt = Instant::now() + self.pause;
             self.pause = LONGEST_PAUSE.min(2 * self.pause);
@@ -162,13 +166,14 @@ impl Caller {
         }
     }
 
-    fn knock(&self, path: &Path, last_ticket: Option<u32>) -> Result<Option<Attempt>> {
+    /// Fails if the door is gone, or has refused the last knock.
+    fn read_signs(&self, path: &Path) -> Result<()> {
         let is_shown =
             |sign: Sign| sign.is_shown_in(path).map_err(|cause| cannot_knock(path, cause));
         if !is_shown(Sign::Open { door: self.pass.door })? {
             return Err(peer_is_gone());
         }
-        if let Some(last) = last_ticket.map(|ticket| Name::new(&self.pass, ticket)) {
+        if let Some(last) = self.attempt.as_ref().map(|last| Name::new(&self.pass, last.ticket)) {
             if is_shown(Sign::NoSuchSegment(last))? {
                 return Err(peer_is_gone());
             }
@@ -178,6 +183,10 @@ impl Caller {
                     .with_remedy("give both containers one security label"));
             }
         }
+        Ok(())
+    }
+
+    fn knock(&self, path: &Path) -> Result<Option<Attempt>> {
         let ticket = ucs::random::u64() as u32;
         match Knock::new(path, Name::new(&self.pass, ticket), self.pass.secret) {
             Ok((knock, socket)) => Ok(Some(Attempt { socket, ticket, _knock: Some(knock) })),
