@@ -30,9 +30,14 @@ fn arming_is_refused_while_a_message_waits(rig: &Rig) {
     let (from, to) = rig.open_pair(true);
     let (ep, letter) = (from.establish(&to, 0), Letter::short(1, 8));
     from.send_at_once(&ep, letter);
-    // A network may still be carrying it.
-    assert!(!to.iface.arm() || to.wakes_within(PATIENCE));
-    assert!(!to.iface.arm());
+    // A network may still be carrying it, and a packet of the transport's own may come first.
+    let mut refusals_in_a_row = 0;
+    until(&[], || {
+        let is_armed = to.iface.arm();
+        assert!(!is_armed || to.wakes_within(PATIENCE));
+        refusals_in_a_row = if is_armed { 0 } else { refusals_in_a_row + 1 };
+        refusals_in_a_row == 10
+    });
     to.expect(&[letter], &[&to]);
     to.arm();
 }
@@ -43,11 +48,11 @@ fn each_arrival_wakes_a_sleeper(rig: &Rig) {
     for serial in 0..40 {
         to.arm();
         // A timer of the transport may fall into one of these waits, but not into many.
-        while to.wakes_within(A_WHILE) {
+        if to.wakes_within(A_WHILE) {
             false_alarms += 1;
             assert!(false_alarms <= 4, "woken for nothing");
-            to.progress();
-            to.arm();
+            // One delay can leave many probes on their way.
+            until(&[&to], || to.iface.arm() && !to.wakes_within(A_WHILE));
         }
         let letter = Letter::packed(serial, attr.max_packed >> (4 + serial % 6));
         let _ = letter.send(ep.get_or_insert_with(|| from.connect(&to, 0)), &[&from]);
@@ -68,9 +73,13 @@ fn room_wakes_a_sender(rig: &Rig) {
         });
         until(&[&to], || from.wakes_within(Duration::ZERO));
         let last = Letter::packed(0, size);
-        sleep_until(&from, || {
-            while to.progress() > 0 {}
-            last.try_send(&ep) != Sent::Full
+        until(&[&from, &to], || {
+            let is_sent = last.try_send(&ep) != Sent::Full;
+            // The receiver works on while the sender sleeps, since more may be on its way to it.
+            if !is_sent && from.iface.arm() {
+                until(&[&to], || from.wakes_within(Duration::ZERO));
+            }
+            is_sent
         });
         accepted.push(last);
         to.expect(&accepted, &[&from, &to]);
