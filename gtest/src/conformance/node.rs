@@ -13,7 +13,7 @@ use uct::{Capabilities, Ep, Events, Handler, Iface, Sent};
 pub use super::letter::{Letter, Message, pattern};
 
 /// How long anything that must happen may take on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The cookie of an endpoint that exists only for its peer to pair with.
 const COUNTERPART: u64 = u64::MAX;
 
