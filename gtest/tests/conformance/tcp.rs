@@ -44,9 +44,10 @@ fn node_with(rig: &Rig, settings: &[(&str, &str)]) -> Rc<Node> {
     Rig::configured(&rig.folder, "tcp/lo", settings).node()
 }
 
-/// The connected IPv4 sockets of this host: two for each connection.
+/// The connected sockets of this host: two for each connection. IPv6 may win a race that is slow.
 fn sockets() -> usize {
-    let table = fs::read_to_string("/proc/net/tcp").unwrap();
+    let ipv6 = fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
+    let table = fs::read_to_string("/proc/net/tcp").unwrap() + &ipv6;
     table.lines().filter(|line| line.split_whitespace().nth(3) == Some("01")).count()
 }
 
@@ -221,8 +222,11 @@ fn a_partition_is_noticed_idle_or_busy(rig: &Rig) {
     let on_cable = || Rig::configured(&rig.folder, "tcp/cable", IMPATIENT).node();
     let (near, far) = (on_cable(), host.enter(|| [on_cable(), on_cable()]));
     let eps = [near.establish(&far[0], 0), near.establish(&far[1], 1)];
+    let cut = Instant::now();
     host.enter(|| ip("address flush dev cable"));
-    assert_eq!(Letter::short(1, 0).try_send(&eps[1]), Sent::Done);
+    let sent = Letter::short(1, 0).try_send(&eps[1]);
+    // After one unanswered probe, the kernel has ended the connection.
+    assert!(sent == Sent::Done || cut.elapsed() >= Duration::from_secs(1), "{sent:?}");
     until(&[&near], || near.failed.borrow().len() == 2);
     for (_, error) in near.failed.take() {
         assert!(error.cause().contains("198.51.100.2"), "{error}");
