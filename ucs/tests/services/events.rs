@@ -108,6 +108,15 @@ fn a_handler_may_drop_its_own_watch() {
 
 #[test]
 fn a_forked_child_gets_its_own_thread_and_leaves_its_parents_alone() {
+    const TEST: &str = "events::a_forked_child_gets_its_own_thread_and_leaves_its_parents_alone";
+    // A thread that starts or ends holds a lock of Rust's runtime, which the child would need.
+    if !crate::is_rerun() {
+        let output = crate::rerun(TEST, &[]).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && text.contains("1 passed"), "{output:?}");
+        return;
+    }
+    background::call(&mut || ()).unwrap();
     let (origin, (signal, watch, reports)) = (Origin::here(), watched());
     // SAFETY: glibc keeps its allocator usable in the child, which never returns.
     let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
