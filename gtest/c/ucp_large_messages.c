@@ -1,6 +1,7 @@
 /* Large messages between two processes, when one of them computes, loses a right, or dies. */
 #include "sandbox.h"
 
+#include <signal.h>
 #include <sys/syscall.h>
 
 /* The last is split into several claims for each side. */
@@ -127,8 +128,8 @@ CASE(a_killed_peer_fails_what_waits_for_it)
     node_close(here);
 }
 
-/* The kill falls wherever it may, often inside one of the sender's copies. */
-static ucs_status_t receive_from_a_victim(void)
+/* The kill falls wherever it may, often inside one of the sender's copies, unless it is stopped. */
+static ucs_status_t receive_from_a_victim(bool stops_it)
 {
     const size_t size = 32 * MIB;
     pid_t child = forked_start();
@@ -139,6 +140,10 @@ static ucs_status_t receive_from_a_victim(void)
     }
     COMPLETE(ucp_tag_recv_nbx(here->worker, buffer, size, 1, EXACT, PLAIN));
     await_unexpected(here, 1);
+    if (stops_it) {
+        CHECK_EQ(kill(child, SIGSTOP), 0);
+        await_stop(child);
+    }
     memset(buffer, 0, size);
     check_expect_log("endpoint to worker");
     ucs_status_ptr_t request = ucp_tag_recv_nbx(here->worker, buffer, size, 1, EXACT, PLAIN);
@@ -156,10 +161,10 @@ static ucs_status_t receive_from_a_victim(void)
 CASE_WITH_BOTH_SCHEMES(a_sender_killed_in_mid_copy_fails_the_receive)
 {
     only_with_direct_copies();
-    /* On a busy machine the kill may come after the last copy. */
+    /* On a busy machine the kill may come after the last copy. In the last round it cannot. */
     ucs_status_t status = UCS_OK;
     for (int round = 0; round < 10 && status == UCS_OK; round++) {
-        status = receive_from_a_victim();
+        status = receive_from_a_victim(round == 9);
     }
     CHECK_STATUS(status, UCS_ERR_CONNECTION_RESET);
 }
