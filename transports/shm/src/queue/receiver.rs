@@ -28,6 +28,8 @@ pub(crate) struct Receiver {
     turns: Cell<u32>,
     /// The last turn that found a message in a private ring.
     busy_turn: Cell<u32>,
+    /// Of the last message that came alone.
+    last_length: Cell<usize>,
     /// Private rings polled on each turn, one bit each.
     polled: Cell<u32>,
     /// Private rings whose marker has been read.
@@ -116,8 +118,8 @@ impl Receiver {
         if !is_small {
             length = self.take_any(turn, reader, ring);
         }
-        // The next is likely to be as long.
-        turn.pace().await_lines(reader.awaited(ring, length));
+        // The next is likely to be as long as this one or, if this only confirms ours, the last.
+        turn.pace().await_lines(reader.awaited(ring, length.max(self.last_length.replace(length))));
         pay_what_is_owed(turn, reader, ring);
         1
     }
@@ -151,6 +153,7 @@ impl Receiver {
                     break;
                 }
                 reader.read_ahead(ring, READ_AHEAD, 0);
+                reader.read_ahead_bulk(ring);
                 self.take_any(turn, reader, ring);
             }
             count += 1;

@@ -32,6 +32,8 @@ pub(super) const ONE_LINE: usize = LINE - size_of::<u64>();
 /// A payload of up to this length is polled beside its flag. A longer one would be taken from its
 /// writer half-way.
 const MAX_AWAITED: usize = 5 * LINE;
+/// In a burst, payloads of up to this length are fetched ahead. The CPU does that for longer ones.
+const MAX_FETCHED_AHEAD: usize = (2 << 10) + LINE;
 /// Small enough that a writer fills one message while the reader empties another.
 pub(crate) const MAX_MESSAGE: usize = scaled(32 << 10, 2 * LINE);
 

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use ucs::prefetch;
 
 use super::{
-    Cursor, Header, INLINE, LINE, LINE_BATCH, Label, MAX_AWAITED, ONE_LINE, Ring, SLOT_BATCH, Slot,
+    Cursor, Extent, Header, INLINE, LINE, LINE_BATCH, Label, MAX_AWAITED, MAX_FETCHED_AHEAD,
+    ONE_LINE, Ring, SLOT_BATCH, Slot,
 };
 
 #[derive(Default)]
@@ -83,6 +84,23 @@ impl Reader {
         prefetch::for_reading(first);
         if length > ONE_LINE {
             prefetch::for_reading(first + LINE);
+        }
+    }
+
+    /// Starts to fetch a later message's payload, if it has been written and is short.
+    #[inline]
+    pub(in crate::queue) fn read_ahead_bulk(&self, ring: &Ring) {
+        let later = self.next.get().ahead(2);
+        let slot = ring.slot(later);
+        let header = Header(slot.header.load(Acquire));
+        if header.is_at(later)
+            && header.0 & Header::BULK != 0
+            && header.length() <= MAX_FETCHED_AHEAD
+        {
+            // SAFETY: as in `pop`.
+            let Extent { end, capacity } = unsafe { slot.extent() };
+            let lines = ring.bulk_addresses(Cursor { lines: end, ..later }, capacity as usize);
+            lines.take(header.length()).step_by(LINE).for_each(prefetch::for_reading);
         }
     }
 

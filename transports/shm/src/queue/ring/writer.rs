@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Release;
 use ucs::prefetch;
 
 use super::{
-    Cursor, Extent, Header, INLINE, LINE, Label, MAX_AWAITED, MAX_MESSAGE, ONE_LINE, Ring, SLOTS,
+    Cursor, Extent, Header, INLINE, LINE, Label, MAX_AWAITED, MAX_FETCHED_AHEAD, MAX_MESSAGE,
+    ONE_LINE, Ring, SLOTS,
 };
 
 /// How many slots ahead a burst asks for lines, so that it does not wait for each in turn.
@@ -102,7 +103,7 @@ impl Writer {
         ring.address(self.tail.get())
     }
 
-    /// Asks for a slot further on, in a burst with `earlier` messages before this one of `capacity`
+    /// Asks for room further on, in a burst with `earlier` messages before this one of `capacity`
     /// bytes. For a lone message it would only take a line that the reader is about to poll.
     #[inline(always)]
     pub(in crate::queue) fn write_ahead(&self, ring: &Ring, capacity: usize, earlier: u32) {
@@ -117,6 +118,10 @@ impl Writer {
             0 => {}
             1 => (0..WRITE_AHEAD).for_each(ask),
             _ => ask(WRITE_AHEAD - 1),
+        }
+        if earlier > 0 && (INLINE + 1..=MAX_FETCHED_AHEAD).contains(&capacity) {
+            let end = self.tail.get().after(capacity).after(capacity);
+            ring.bulk_addresses(end, capacity).step_by(LINE).for_each(prefetch::for_writing);
         }
     }
 
