@@ -163,6 +163,8 @@ impl Endpoint {
         }
         drop(source);
         match (sent, status) {
+            // A constant: reading a built outcome back would wait for the message's lines.
+            (Sent::Done, Status::OK) => this.worker().finished(options, Outcome::OK),
             (Sent::Queued, Status::OK) => this.wait_until_left(options),
             _ => this.worker().finished(options, Outcome::of(status)),
         }

@@ -25,9 +25,9 @@ struct Receipt {
     request: Request,
 }
 
-/// A worker's enclosed sends that have not matched. `None` keeps the place of one that is packed.
+/// A worker's enclosed sends that have not matched.
 #[derive(Default)]
-pub(crate) struct Receipts(Lent<Slab<Option<Receipt>>>);
+pub(crate) struct Receipts(Lent<Slab<Receipt>>);
 
 impl Receipts {
     pub(crate) fn len(&self) -> usize {
@@ -51,16 +51,15 @@ impl Receipts {
 
     #[inline]
     fn close(&self, key: Key, status: Status) {
-        let receipt = self.0.with(|all| all.get(key)?.is_some().then(|| all.remove(key))??);
-        if let Some(Receipt { request, .. }) = receipt {
+        if let Some(Receipt { request, .. }) = self.0.with(|all| all.remove(key)) {
             request.complete(Outcome::of(status));
         }
     }
 
     pub(crate) fn keys_of(&self, endpoint: &Endpoint) -> Vec<Key> {
-        let is_its =
-            |one: &Option<Receipt>| one.as_ref().is_some_and(|one| one.endpoint.is(endpoint));
-        self.0.with(|all| all.iter().filter(|(_, one)| is_its(one)).map(|(key, _)| key).collect())
+        self.0.with(|all| {
+            all.iter().filter(|(_, one)| one.endpoint.is(endpoint)).map(|(key, _)| key).collect()
+        })
     }
 
     /// Fails an endpoint's sends, and says whether there were any.
@@ -74,9 +73,7 @@ impl Receipts {
         let describe = |Receipt { endpoint, tag, length, .. }: &Receipt| {
             Waiting::send(Subject::tag(*tag), *length, rendezvous::MATCH).with_peer_of(endpoint)
         };
-        self.0.with(|all| {
-            all.iter().filter_map(|(_, one)| one.as_ref()).take(most).map(describe).collect()
-        })
+        self.0.with(|all| all.iter().take(most).map(|(_, one)| describe(one)).collect())
     }
 
     pub(crate) fn discard(&self) {
@@ -96,16 +93,15 @@ impl Endpoint {
         fill: impl FnMut(&mut [u8]) -> usize,
     ) -> Option<Request> {
         let Receipts(receipts) = &self.worker().receipts;
-        let key = receipts.with(|all| all.insert(None));
+        // First, since moving it after the send would wait for the message's lines.
+        let receipt = Receipt { endpoint: self.share(), tag, length, request };
+        let key = receipts.with(|all| all.insert(receipt));
         let head =
             Enclosed { from: self.name(), length: length as u64, tag, offer: key.to_bits() | MARK };
         if self.transmit(Enclosed::ID, head.as_bytes(), &[], length, fill) == Sent::Full {
-            receipts.with(|all| all.remove(key));
-            return Some(request);
+            return receipts.with(|all| all.remove(key)).map(|receipt| receipt.request);
         }
         self.tallies.count(Way::Rendezvous, length);
-        let receipt = Receipt { endpoint: self.share(), tag, length, request };
-        receipts.with(|all| all.get_mut(key).map(|place| *place = Some(receipt)));
         None
     }
 }
