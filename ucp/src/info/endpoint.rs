@@ -68,8 +68,9 @@ impl Endpoint {
     pub(super) fn protocol_tables(&self) -> Vec<ProtocolTable> {
         let Some(plan) = self.plan() else { return Vec::new() };
         let tables = [
-            Some(("tagged and active messages", &plan.contiguous)),
-            Some(("the same from iov and generic datatypes", &plan.scattered)),
+            Some(("tagged messages", &plan.contiguous)),
+            Some(("active messages", &plan.active)),
+            Some(("both from iov and generic datatypes", &plan.scattered)),
             Some(("streams, and puts by messages", &plan.eager)),
             self.worker().devices.as_ref().map(|_| ("messages from a GPU", &plan.device)),
         ];

@@ -253,7 +253,8 @@ impl Message {
         let table = match (self.delivery, self.source.as_bytes()) {
             (Delivery::Rendezvous | Delivery::Synchronous, _) => return Scheme::Rendezvous,
             (Delivery::Eager, _) => &plan.eager,
-            (Delivery::Any, Some(_)) => &plan.contiguous,
+            (Delivery::Any, Some(_)) if self.subject.is_tag() => &plan.contiguous,
+            (Delivery::Any, Some(_)) => &plan.active,
             (Delivery::Any, None) if self.source.devices().is_some() => &plan.device,
             (Delivery::Any, None) => &plan.scattered,
         };

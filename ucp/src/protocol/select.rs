@@ -30,6 +30,8 @@ pub(crate) struct Plan {
     pub(crate) contiguous: Table,
     /// The sizes for which that says one message.
     pub(crate) gate: Gate,
+    /// For contiguous active messages, whose fragments have no buffer of the user's to go to.
+    pub(crate) active: Table,
     /// For iov and generic datatypes, which are packed.
     pub(crate) scattered: Table,
     /// For a device's memory, where each copy takes microseconds: one message, or a pipeline.
@@ -94,13 +96,13 @@ impl Plan {
                 usize::MAX,
             )
         };
-        let contiguous = Table::lower_envelope(&[
-            &short,
-            &packed,
-            &fragmented,
-            &zcopy,
-            &rendezvous(if transfers { wire } else { wire + unpacking }),
-        ]);
+        let direct = rendezvous(if transfers { wire } else { wire + unpacking });
+        let contiguous = Table::lower_envelope(&[&short, &packed, &fragmented, &zcopy, &direct]);
+        // Each is put together in a buffer of ours, which its handler then reads: two copies.
+        let [assembled, assembled_zcopy] = [&fragmented, &zcopy]
+            .map(|bid| Bid { per_byte: bid.per_byte - unexpected + 2.0 * copy, ..*bid });
+        let active =
+            Table::lower_envelope(&[&short, &packed, &assembled, &assembled_zcopy, &direct]);
         // A short message may be longer than what leaves room for any other head.
         let whole_below = contiguous.first_beyond(&[Scheme::Short, Scheme::Packed]);
         Self {
@@ -110,6 +112,7 @@ impl Plan {
                 packed_below: whole_below.min(one_message + 1),
             },
             contiguous,
+            active,
             device: Table::lower_envelope(&[
                 &packed,
                 &fragmented,
@@ -191,6 +194,14 @@ mod tests {
             [Fragmented, Rendezvous]
         );
         assert_eq!([300_000].map(|size| network.contiguous.choose(size)), [Zcopy]);
+    }
+
+    #[test]
+    fn active_messages_wait_for_their_buffer_sooner_than_tagged_ones() {
+        let plan = Plan::new(memory(), false, &speeds(), Thresholds::default());
+        let chosen = [8, 60_000, 100_000].map(|size| plan.active.choose(size));
+        assert_eq!(chosen, [Scheme::Short, Scheme::Packed, Scheme::Rendezvous]);
+        assert_eq!(plan.contiguous.choose(100_000), Scheme::Fragmented);
     }
 
     #[test]
