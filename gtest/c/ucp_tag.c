@@ -160,6 +160,27 @@ PAIR_CASE(TAG, synchronous_sends_complete_as_they_are_matched)
     }
 }
 
+PAIR_AND_LOOPBACK_CASE(TAG, synchronous_sends_keep_their_order_past_a_full_lane)
+{
+    static uint64_t words[1000];
+    static ucs_status_ptr_t sends[COUNT_OF(words)];
+    check_delivery(here->ep, there, 1);
+    struct message large = send_start(here->ep, 2, MIB, 2);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        words[i] = i;
+        sends[i] = ucp_tag_send_sync_nbx(here->ep, &words[i], 8, 1, PLAIN);
+    }
+    receive_finish(receive_start(there, 2, EXACT, MIB), 2, MIB, 2);
+    send_finish(large);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        uint64_t word;
+        CHECK(is_pending(sends[i]));
+        COMPLETE(ucp_tag_recv_nbx(there->worker, &word, 8, 1, EXACT, PLAIN));
+        CHECK_EQ(word, i);
+        COMPLETE(sends[i]);
+    }
+}
+
 static void flood(size_t count, size_t limit)
 {
     struct message *sends = check_alloc(count * sizeof(*sends));
