@@ -47,7 +47,6 @@ pub(super) struct Transfer {
 }
 
 /// Who hears of a transfer's end.
-#[expect(clippy::large_enum_variant, reason = "a box would allocate for each transfer")]
 pub(crate) enum Then {
     Fetched(Fetched),
     Delivered(Delivered),
