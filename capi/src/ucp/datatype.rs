@@ -174,9 +174,8 @@ pub unsafe extern "C" fn ucp_dt_create_generic(
 pub unsafe extern "C" fn ucp_dt_destroy(datatype: ucp_datatype_t) {
     if class(datatype) == UCP_DATATYPE_GENERIC {
         // SAFETY: the API's contract.
-        boundary::void(|| {
-            generic(datatype).map(|owned| drop(unsafe { Box::from_raw(owned.as_ptr()) }))
-        });
+        let free = |owned: NonNull<Generic>| drop(unsafe { Box::from_raw(owned.as_ptr()) });
+        boundary::void(|| generic(datatype).map(free));
     }
 }
 
