@@ -10,6 +10,7 @@ use super::{
     Cursor, Extent, Header, INLINE, LINE, LINE_BATCH, Label, MAX_AWAITED, MAX_FETCHED_AHEAD,
     ONE_LINE, Ring, SLOT_BATCH, Slot,
 };
+use crate::queue::scaled;
 
 #[derive(Default)]
 pub(in crate::queue) struct Reader {
@@ -90,7 +91,7 @@ impl Reader {
     /// Starts to fetch a later message's payload, if it has been written and is short.
     #[inline]
     pub(in crate::queue) fn read_ahead_bulk(&self, ring: &Ring) {
-        let later = self.next.get().ahead(2);
+        let later = self.next.get().ahead(scaled(2, 1) as u32);
         let slot = ring.slot(later);
         let header = Header(slot.header.load(Acquire));
         if header.is_at(later)
