@@ -91,7 +91,7 @@ const SUCCESSES: &[Case] = &[
     (
         "ranges_of_devices",
         "UCX_NET_DEVICES='lo,eth[8-9]' ucx_info -p -u t",
-        &["names 'eth8', 'eth9', which this host lacks", "tcp/lo"],
+        &["names 'eth8', 'eth9', which no chosen transport finds here", "tcp/lo"],
     ),
     (
         "lists_may_name_what_is_lacking",

@@ -90,9 +90,12 @@ fn check_devices(settings: &Settings, kind: DeviceKind, found: &[(usize, Resourc
     {
         return Ok(());
     }
-    let problem =
-        error!(NO_DEVICE, "UCX_{setting} names '{}', which this host lacks", missing.join("', '"))
-            .with_remedy(format!("choose from {}", join(devices())));
+    let problem = error!(
+        NO_DEVICE,
+        "UCX_{setting} names '{}', which no chosen transport finds here",
+        missing.join("', '")
+    )
+    .with_remedy(format!("choose from {}", join(devices())));
     if missing.len() == wanted.names().len() {
         return Err(problem);
     }
