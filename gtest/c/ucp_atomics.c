@@ -171,8 +171,9 @@ static void share_words(enum memory_kind kind)
         contend_as_child();
     }
     allow_tcp();
+    unsetenv("UCX_NET_DEVICES");
     forked_connect(RMA);
-    setenv("UCX_TLS", "tcp", true);
+    choose_transports("tcp");
     struct node *neighbour = node_open(RMA);
     neighbour->ep = node_connect(neighbour, here);
     struct region region = region_open(here, kind, GUARDED + 8, neighbour->ep);

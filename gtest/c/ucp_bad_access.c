@@ -116,7 +116,7 @@ PAIR_CASE(RMA, foreign_bytes_are_neither_an_address_nor_a_key)
 CASE(a_peer_with_no_transport_in_common_is_unreachable)
 {
     here = node_open(TAG);
-    setenv("UCX_TLS", "self", true);
+    choose_transports("self");
     there = node_open(TAG);
     void *address = node_address(there, NULL);
     capture_start();
@@ -212,7 +212,7 @@ MEMORY_CASE(RMA, a_misaligned_atomic_changes_nothing)
 static void emulate(void (*body)(void))
 {
     only_on_rucx();
-    setenv("UCX_TLS", "tcp", true);
+    choose_transports("tcp");
     pair_run(RMA, body);
 }
 

@@ -213,8 +213,7 @@ static void write_through_pointer(void)
     struct region region = region_take();
     void *local;
     ucs_status_t status = ucp_rkey_ptr(region.key, region.address + 100, &local);
-    const char *transports = getenv("UCX_TLS");
-    if (transports != NULL && (strcmp(transports, "tcp") == 0 || strstr(transports, "mlx5"))) {
+    if (strcmp(getenv("UCX_TLS") ?: "", "tcp") == 0 || is_over_rdma()) {
         CHECK_ERROR(status);
         COMPLETE(ucp_put_nbx(here->ep, "direct", 6, region.address + 100, region.key, PLAIN));
         COMPLETE(ucp_ep_flush_nbx(here->ep, PLAIN));

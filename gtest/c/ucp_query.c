@@ -188,7 +188,7 @@ CASE(a_network_only_address_is_no_longer_and_works_from_any_alignment)
     free(moved);
     check_delivery(here->ep, there, 100 * KIB);
     ucp_ep_print_info(here->ep, paper());
-    CHECK_CONTAINS(reading(), strstr(getenv("UCX_TLS") ?: "", "mlx5") ? "mlx5" : "tcp");
+    CHECK_CONTAINS(reading(), is_over_rdma() ? main_transport() : "tcp");
     pair_close();
 }
 

@@ -37,7 +37,7 @@ static const char *resources_of(ucp_config_t *config)
 
 static const char *resources_with(const char *transports)
 {
-    setenv("UCX_TLS", transports, true);
+    choose_transports(transports);
     return resources_of(read_config(NULL, NULL));
 }
 
@@ -78,6 +78,7 @@ CASE(a_file_is_read_as_people_save_it_and_may_be_missing)
     only_on_rucx();
     const char *path = saved("\xef\xbb\xbfUCX_TLS = Self\r\n\r\n# a comment\r\n");
     unsetenv("UCX_TLS");
+    unsetenv("UCX_NET_DEVICES");
     const char *resources = resources_of(read_config(NULL, path));
     CHECK(strstr(resources, "self/") != NULL && strstr(resources, "tcp/") == NULL);
     CHECK_EQ(unlink(path), 0);
@@ -180,7 +181,7 @@ CASE(an_unknown_transport_is_refused_with_the_choices)
 
 CASE(an_unknown_device_is_refused_with_the_choices)
 {
-    setenv("UCX_TLS", "tcp", true);
+    choose_transports("tcp");
     check_refusal("UCX_NET_DEVICES", "nic9", "lo");
 }
 
@@ -188,9 +189,9 @@ CASE(an_unreachable_peer_is_explained_by_what_could_not_be_opened)
 {
     only_on_rucx();
     setenv("UCX_TCP_PORT_RANGE", "40000", true);
-    setenv("UCX_TLS", "tcp", true);
+    choose_transports("tcp");
     there = node_open(TAG);
-    setenv("UCX_TLS", "posix,tcp", true);
+    choose_transports("posix,tcp");
     check_expect_log("going on without tcp/lo");
     here = node_open(TAG);
     void *address = node_address(there, NULL);

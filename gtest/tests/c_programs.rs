@@ -26,18 +26,19 @@ const ON_DOUBLES: [Transport; 5] = [
 const ON_ALL_DOUBLES: Transport = ("doubles", "all", &[Double::Xpmem, Double::Knem, Double::Mlx5]);
 /// The programs that `make test` has time for on doubles.
 const QUICK_ON_DOUBLES: [&str; 2] = ["ucp_tag", "ucp_rma"];
+const RDMA: &[&str] = &["rc", "dc", "ud"];
 /// Parts of the names of cases and of transports, and why those cases do not apply to them.
-const INAPPLICABLE: &[(&str, &str, &str)] = &[
-    ("although_the_sender_exits", "mlx5", "RDMA transports deliver at exit, but not at _exit"),
-    ("every_outstanding_request_fails", "mlx5", "an adapter needs no help for gets and puts"),
-    ("every_outstanding_request_fails", "xpmem", "a mapping needs no help for gets and puts"),
-    ("two_paths_share_words_on_heap", "xpmem", "the double's atomics race with the owner's"),
-    ("hears_of_a_kill_within_a_second", "ud_mlx5", "UD waits for UCX_UD_TIMEOUT"),
-    ("leaves_in_good_order", "ud_mlx5", "UD waits for UCX_UD_TIMEOUT after _exit"),
-    ("a_setting_that_only_ucx_needs", "mlx5", "it names a GID that the model lacks"),
+const INAPPLICABLE: &[(&str, &[&str], &str)] = &[
+    ("although_the_sender_exits", &["mlx5"], "RDMA transports deliver at exit, but not at _exit"),
+    ("every_outstanding_request_fails", RDMA, "an adapter needs no help for gets and puts"),
+    ("every_outstanding_request_fails", &["xpmem"], "a mapping needs no help for gets and puts"),
+    ("two_paths_share_words_on_heap", &["xpmem"], "the double's atomics race with the owner's"),
+    ("hears_of_a_kill_within_a_second", &["ud_mlx5"], "UD waits for UCX_UD_TIMEOUT"),
+    ("leaves_in_good_order", &["ud_mlx5"], "UD waits for UCX_UD_TIMEOUT after _exit"),
+    ("a_setting_that_only_ucx_needs", RDMA, "it names a GID that the device lacks"),
 ];
 
-const IN_GUEST: [Transport; 2] = [("rc", "rc", &[]), ("ud", "ud", &[])];
+const IN_GUEST: [Transport; 2] = [("rc", "rc_verbs,ud_verbs:aux", &[]), ("ud", "ud_verbs", &[])];
 /// What `make test` has time for in the RDMA guest.
 const SHORT_IN_GUEST: &[&str] = &[
     "uct_memory::each_advertised_put_and_get_moves_its_bytes",
@@ -104,8 +105,8 @@ impl Case {
 
     fn judge(&self, mut job: Job) -> Result {
         if let Some((transport, setting, doubles)) = self.transport {
-            let rules_out = |(case, on, _): &&(&str, &str, &str)| {
-                self.name.contains(case) && transport.contains(on)
+            let rules_out = |(case, on, _): &&(&str, &[&str], &str)| {
+                self.name.contains(case) && on.iter().any(|part| transport.contains(part))
             };
             if let Some((.., why)) = INAPPLICABLE.iter().find(rules_out) {
                 return Err(Stop::Skipped(why.to_string()));

@@ -41,6 +41,8 @@ extern struct node *here, *there;
 
 /* Adds TCP to the transports of the nodes that are opened from now on. */
 void allow_tcp(void);
+/* Gives them these transports instead, on any device. */
+void choose_transports(const char *transports);
 
 struct node *node_open(uint64_t features);
 /* `params.features` counts without its bit in the mask. */
@@ -221,6 +223,7 @@ bool is_rucx(void);
 /* For what rucx promises beyond UCX: skips the case on any other library. */
 void only_on_rucx(void);
 
+bool is_over_rdma(void);
 /* What a killed peer causes. An RDMA adapter finds out by getting no answer. */
 ucs_status_t status_of_death(void);
 

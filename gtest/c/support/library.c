@@ -57,8 +57,13 @@ const char *reading(void)
     return printed;
 }
 
+bool is_over_rdma(void)
+{
+    const char *transports = getenv("UCX_TLS") ?: "";
+    return strstr(transports, "mlx5") != NULL || strstr(transports, "verbs") != NULL;
+}
+
 ucs_status_t status_of_death(void)
 {
-    bool is_rdma = strstr(getenv("UCX_TLS") ?: "", "mlx5") != NULL;
-    return is_rdma ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_CONNECTION_RESET;
+    return is_over_rdma() ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_CONNECTION_RESET;
 }

@@ -18,6 +18,12 @@ void allow_tcp(void)
     }
 }
 
+void choose_transports(const char *transports)
+{
+    setenv("UCX_TLS", transports, true);
+    unsetenv("UCX_NET_DEVICES");
+}
+
 struct node *node_open_with(ucp_params_t params, ucp_worker_params_t worker_params)
 {
     CHECK(node_count < MAX_NODES);
