@@ -189,9 +189,10 @@ CASE(an_unreachable_peer_is_explained_by_what_could_not_be_opened)
 {
     only_on_rucx();
     setenv("UCX_TCP_PORT_RANGE", "40000", true);
-    choose_transports("tcp");
+    setenv("UCX_NET_DEVICES", "lo", true);
+    setenv("UCX_TLS", "tcp", true);
     there = node_open(TAG);
-    choose_transports("posix,tcp");
+    setenv("UCX_TLS", "posix,tcp", true);
     check_expect_log("going on without tcp/lo");
     here = node_open(TAG);
     void *address = node_address(there, NULL);
